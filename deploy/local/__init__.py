@@ -1,0 +1,1 @@
+"""A local Apache Kafka, started from Apache's own jars."""

@@ -1,0 +1,1 @@
+"""What goes over the wire: Avro schemas, typed records and their codecs."""

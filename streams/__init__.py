@@ -1,0 +1,1 @@
+"""How events move: the worker, sources, clients, replay and the command line."""

@@ -1,0 +1,1 @@
+"""The worker: Faust agents over tables, on a transactional transport."""

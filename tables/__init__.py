@@ -1,0 +1,1 @@
+"""What is true: the rules as pure code, and the store that keeps their input."""
