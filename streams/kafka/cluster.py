@@ -1,0 +1,192 @@
+"""One pipeline on one Kafka cluster: its topics' names, and clients set up to reach it."""
+
+import time
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from turnfold.streams.errors import TurnfoldError
+from turnfold.streams.settings import Settings
+
+MESSAGE_BYTES_MAX = 9 * 1024 * 1024
+REQUEST_TIMEOUT_S = 10
+REFUSED_TIMEOUT_S = 2
+"""How long to keep trying brokers that refuse the connection."""
+
+FOLDED_TOPICS = ("state", "conflicts", "provenance", "transcript", "turns", "conversations")
+"""The outputs that a rebuild writes anew."""
+
+_DENIED = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+_MISSING = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC}
+
+
+class Unavailable(TurnfoldError):
+    """Kafka did not answer. Trying again later may work."""
+
+
+def is_denied(error: KafkaError) -> bool:
+    return error.code() in _DENIED
+
+
+def describe(failure: Exception) -> str:
+    """One line for a KafkaException."""
+    error = failure.args[0]
+    if not isinstance(error, KafkaError):
+        return f"Kafka: {error}"
+    if is_denied(error):
+        return f"Kafka denied access: {error.str()}; docs/security.md lists the ACLs of each role"
+    if error.code() == KafkaError._INVALID_ARG:
+        return f"a Kafka setting is wrong: {error.str()}"
+    return f"Kafka: {error.str()}"
+
+
+class Cluster:
+    """Calls block, and may be made from any thread. They raise TurnfoldError or KafkaException."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.prefix = settings.prefix
+        self.brokers = settings.brokers or settings.kafka.get("bootstrap.servers") or _dev_brokers()
+        self._trouble: KafkaError | None = None
+
+    def topic(self, name: str, generation: int = 0) -> str:
+        """The full name. The first generation has no suffix."""
+        suffix = f".g{generation}" if generation and name in FOLDED_TOPICS else ""
+        return f"{self.prefix}.{name}{suffix}"
+
+    def _config(self, defaults: Mapping[str, Any], required: Mapping[str, Any]) -> dict[str, Any]:
+        """The user's settings override the defaults, but none that a guarantee rests on."""
+        common = {
+            "client.id": "turnfold",
+            "topic.metadata.refresh.interval.ms": 2000,
+            "reconnect.backoff.max.ms": 1000,
+            "socket.nagle.disable": True,
+            "enable.metrics.push": False,
+            "allow.auto.create.topics": False,
+            "log_level": 0,
+        }
+        return {**common, **defaults, **self.settings.kafka, "bootstrap.servers": self.brokers, **required}
+
+    def producer(self, defaults: Mapping[str, Any] = {}, required: Mapping[str, Any] = {}) -> Producer:
+        """An idempotent producer that partitions as Java does."""
+        return Producer(
+            self._config(
+                {"compression.type": "lz4", **defaults},
+                {
+                    "enable.idempotence": True,
+                    "acks": "all",
+                    "partitioner": "murmur2_random",
+                    "message.max.bytes": MESSAGE_BYTES_MAX,
+                    **required,
+                },
+            )
+        )
+
+    def consumer(self, defaults: Mapping[str, Any] = {}, required: Mapping[str, Any] = {}) -> Consumer:
+        """A consumer of committed records that commits nothing itself. It joins no group until it subscribes."""
+        fetching = {
+            "group.id": f"{self.prefix}.reader",
+            "fetch.wait.max.ms": 50,
+            "fetch.queue.backoff.ms": 5,
+            "fetch.error.backoff.ms": 100,
+            "fetch.max.bytes": 4 * 1024 * 1024,
+            "queued.max.messages.kbytes": 16 * 1024,
+        }
+        return Consumer(
+            self._config(
+                {**fetching, **defaults},
+                {
+                    "isolation.level": "read_committed",
+                    "enable.auto.commit": False,
+                    "enable.auto.offset.store": False,
+                    **required,
+                },
+            )
+        )
+
+    def _note_trouble(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._trouble = error
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        """Connected, or else Unavailable says why not."""
+        admin = AdminClient(
+            self._config({"socket.timeout.ms": REQUEST_TIMEOUT_S * 1000}, {"error_cb": self._note_trouble})
+        )
+        began = time.monotonic()
+        while True:
+            try:
+                admin.list_topics(self.topic("control"), timeout=0.5)
+            except KafkaException as failure:
+                admin.poll(0)
+                if time.monotonic() - began < (REFUSED_TIMEOUT_S if self._trouble else REQUEST_TIMEOUT_S):
+                    # A short timeout notices a refusal early; a slow link still gets the whole time.
+                    continue
+                raise Unavailable(
+                    f"cannot reach Kafka at {self.brokers} ({(self._trouble or failure.args[0]).str()}); "
+                    "check --brokers and the security settings, or start `turnfold dev`"
+                ) from failure
+            return admin
+
+    def partitions(self, topic: str) -> int:
+        """The partition count of a topic, by its full name."""
+        found = self.admin.list_topics(topic, timeout=REQUEST_TIMEOUT_S).topics[topic]
+        if found.error and found.error.code() in _MISSING:
+            raise self.missing(topic)
+        if found.error and is_denied(found.error):
+            raise TurnfoldError(
+                f"Kafka denied access to {topic}; docs/security.md lists the ACLs of each role"
+            )
+        if found.error:
+            raise KafkaException(found.error)
+        return len(found.partitions)
+
+    def missing(self, topic: str) -> TurnfoldError:
+        return TurnfoldError(
+            f"the topic {topic} does not exist at {self.brokers}; "
+            f"run `turnfold topics create --prefix {self.prefix}`, or check --prefix"
+        )
+
+    def starts(self, topic: str, partitions: Iterable[int] | None = None) -> dict[int, int]:
+        """The first offset that each partition still holds."""
+        return self._offsets(topic, partitions, OffsetSpec.earliest())
+
+    def ends(self, topic: str, partitions: Iterable[int] | None = None) -> dict[int, int]:
+        """The high watermarks, which unlike the last stable offsets lie beyond open transactions."""
+        return self._offsets(topic, partitions, OffsetSpec.latest())
+
+    def _offsets(self, topic: str, partitions: Iterable[int] | None, which: OffsetSpec) -> dict[int, int]:
+        numbers = range(self.partitions(topic)) if partitions is None else list(partitions)
+        if not numbers:
+            return {}
+        deadline = time.monotonic() + REQUEST_TIMEOUT_S
+        while True:
+            answers = self.admin.list_offsets(
+                {TopicPartition(topic, number): which for number in numbers},
+                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                request_timeout=REQUEST_TIMEOUT_S,
+            )
+            try:
+                return {asked.partition: answer.result().offset for asked, answer in answers.items()}
+            except KafkaException as failure:
+                # The admin client does not retry while a leader is being elected.
+                if is_denied(failure.args[0]) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+
+def _dev_brokers() -> str:
+    from turnfold.local.discovery import running_brokers
+
+    if brokers := running_brokers():
+        return brokers
+    raise TurnfoldError("no Kafka was named; pass --brokers HOST:PORT, or start `turnfold dev`")

@@ -1,0 +1,291 @@
+"""A local copy of the committed log, and of a team's tables, in RocksDB.
+
+It is only ever behind Kafka, so writes wait in memory and go to disk a shard at a time: one key then
+holds a run of a conversation's entries, and the shard's positions are in the same write batch.
+"""
+
+import struct
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import rocksdict
+from msgspec import msgpack
+
+from turnfold.tables.rocks import open_database
+
+STORE_FORMAT = 1
+LOG = "log"
+CHUNK_BYTES = 128 * 1024
+ENTRY_OVERHEAD_BYTES = 48
+
+DATA, HEAD, POSITIONS, ERASED = b"d", b"h", b"p", b"e"
+CHUNK, ROW, PAST_DATA = b"c", b"r", b"z"
+_SHARD, _LENGTH, _SEQ = struct.Struct(">H"), struct.Struct(">I"), struct.Struct(">Q")
+_decode_chunk = msgpack.Decoder(list[bytes]).decode
+
+RowKey = tuple[str, str, bytes]
+"""A conversation, a table's name, and a key in it."""
+
+
+class StoreError(Exception):
+    """The disk failed, or does not hold what was written."""
+
+
+class LogGap(Exception):
+    """Entries were offered that do not follow the stored ones."""
+
+
+@dataclass(slots=True)
+class _Unwritten:
+    """What one shard holds in memory."""
+
+    positions: dict[str, int]
+    tails: dict[str, tuple[int, list[bytes]]] = field(default_factory=dict)
+    """By conversation: the last seq on disk, and the entries after it."""
+    rows: dict[RowKey, bytes | None] = field(default_factory=dict)
+    size: int = 0
+    since: float | None = None
+
+
+def _key(kind: bytes, shard: int, conversation_id: str) -> bytes:
+    name = conversation_id.encode()
+    return kind + _SHARD.pack(shard) + _LENGTH.pack(len(name)) + name
+
+
+def _row_key(shard: int, row: RowKey) -> bytes:
+    conversation_id, table, key = row
+    return _key(DATA, shard, conversation_id) + ROW + table.encode() + b"\0" + key
+
+
+def _chunks(entries: list[bytes]) -> Iterator[list[bytes]]:
+    """Runs small enough that reading one entry is cheap."""
+    if len(entries) > 1 and sum(map(len, entries)) > CHUNK_BYTES:
+        middle = len(entries) // 2
+        yield from _chunks(entries[:middle])
+        yield from _chunks(entries[middle:])
+    else:
+        yield entries
+
+
+@contextmanager
+def _disk() -> Iterator[None]:
+    """rocksdict raises a bare Exception for every failure."""
+    try:
+        yield
+    except Exception as error:
+        raise StoreError(str(error)) from error
+
+
+class Store:
+    """Safe to share between threads. Any call may raise StoreError."""
+
+    def __init__(self, path: Path, memory_bytes: int) -> None:
+        """RocksDB gets half of the memory, and entries that wait to be written the other half."""
+        with _disk():
+            self._db = open_database(path, memory_bytes // 2)
+        self.unwritten_bytes_max = memory_bytes // 2
+        self._lock = threading.RLock()
+        self._shards: dict[int, _Unwritten] = {}
+        self._erased: set[str] = set()
+
+    def _get(self, key: bytes) -> bytes | None:
+        try:
+            value: bytes | None = self._db.get(key)
+        except Exception as error:
+            raise StoreError(str(error)) from error
+        return value
+
+    def _scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        with _disk():
+            cursor = self._db.iter()
+            cursor.seek(prefix + start)
+            while cursor.valid() and (key := cursor.key()).startswith(prefix):
+                yield key[len(prefix) :], cursor.value()
+                cursor.next()
+            cursor.status()  # A failed read otherwise looks like the end.
+
+    def _shard(self, shard: int) -> _Unwritten:
+        if shard not in self._shards:
+            stored = self._get(POSITIONS + _SHARD.pack(shard))
+            self._shards[shard] = _Unwritten(msgpack.decode(stored) if stored else {})
+        return self._shards[shard]
+
+    def _tail(self, shard: int, conversation_id: str) -> tuple[int, list[bytes]]:
+        if tail := self._shard(shard).tails.get(conversation_id):
+            return tail
+        head = self._get(_key(HEAD, shard, conversation_id))
+        return _SEQ.unpack(head)[0] if head else 0, []
+
+    def position(self, shard: int, name: str = LOG) -> int:
+        """Where to go on reading the shard's partition of the log, or of a table's changelog."""
+        with self._lock:
+            return self._shard(shard).positions.get(name, 0)
+
+    def watermark(self, shard: int, conversation_id: str) -> int:
+        with self._lock:
+            written, unwritten = self._tail(shard, conversation_id)
+            return written + len(unwritten)
+
+    def conversations(self, shard: int) -> list[str]:
+        with self._lock:
+            written = (key[_LENGTH.size :].decode() for key, _ in self._scan(HEAD + _SHARD.pack(shard)))
+            return sorted({*written, *self._shard(shard).tails})
+
+    def entries(
+        self, shard: int, conversation_id: str, after: int = 0, until: int | None = None
+    ) -> list[bytes]:
+        """The entries with `after < seq <= until`."""
+        with self._lock:
+            written, unwritten = self._tail(shard, conversation_id)
+            until = written + len(unwritten) if until is None else until
+            newest = unwritten[max(after - written, 0) : max(until - written, 0)]
+        found: list[bytes] = []
+        if after >= (last := min(written, until)):
+            return newest
+        for key, value in self._scan(_key(DATA, shard, conversation_id) + CHUNK, _SEQ.pack(after + 1)):
+            chunk = _decode_chunk(value)
+            before = _SEQ.unpack(key)[0] - len(chunk)
+            found += chunk[max(after - before, 0) : last - before]
+            if before + len(chunk) >= last:
+                break
+        if conversation_id in self._erased:
+            return []
+        if len(found) != last - after:
+            raise StoreError(f"entries {after + 1} to {last} of a conversation are not all there")
+        return found + newest
+
+    def pick(self, shard: int, conversation_id: str, seqs: Sequence[int]) -> list[bytes]:
+        """The entries with these seqs, which ascend. Near ones share a read."""
+        picked: list[bytes] = []
+        start = 0
+        for end in range(1, len(seqs) + 1):
+            if end == len(seqs) or seqs[end] - seqs[end - 1] > 64 or seqs[end] - seqs[start] > 4096:
+                span = self.entries(shard, conversation_id, seqs[start] - 1, seqs[end - 1])
+                if len(span) <= seqs[end - 1] - seqs[start]:
+                    raise StoreError(f"entry {seqs[end - 1]} of a conversation is not there")
+                picked += [span[seq - seqs[start]] for seq in seqs[start:end]]
+                start = end
+        return picked
+
+    def row(self, shard: int, key: RowKey) -> bytes | None:
+        with self._lock:
+            rows = self._shard(shard).rows
+            return rows[key] if key in rows else self._get(_row_key(shard, key))
+
+    def row_keys(self, shard: int, conversation_id: str, table: str) -> set[bytes]:
+        """Every key that may have a row; `row` tells which still do."""
+        with self._lock:
+            written = {key for key, _ in self._scan(_row_key(shard, (conversation_id, table, b"")))}
+            return written | {
+                key[2] for key in self._shard(shard).rows if key[:2] == (conversation_id, table)
+            }
+
+    def append(self, shard: int, runs: Iterable[tuple[str, int, list[bytes]]], position: int) -> None:
+        """Adds runs of (conversation, seq before the first, entries). What is already here is passed over."""
+        with self._lock:
+            held = self._shard(shard)
+            for conversation_id, after, entries in runs:
+                if conversation_id in self._erased:
+                    continue
+                written, unwritten = tail = self._tail(shard, conversation_id)
+                known = written + len(unwritten) - after
+                if known < 0:
+                    raise LogGap(conversation_id)
+                if new := entries[known:]:
+                    unwritten += new
+                    held.tails[conversation_id] = tail
+                    held.size += sum(map(len, new)) + ENTRY_OVERHEAD_BYTES * len(new)
+            self._advance(held, LOG, position)
+
+    def put_rows(self, shard: int, table: str, rows: Mapping[RowKey, bytes | None], position: int) -> None:
+        with self._lock:
+            held = self._shard(shard)
+            if position < held.positions.get(table, 0):
+                return  # A slower reader of the changelog must not bring back older values.
+            for key, value in rows.items():
+                if key[0] not in self._erased:
+                    held.rows[key] = value
+                    held.size += len(key[2]) + len(value or b"") + 4 * ENTRY_OVERHEAD_BYTES
+            self._advance(held, table, position)
+
+    @staticmethod
+    def _advance(held: _Unwritten, name: str, position: int) -> None:
+        held.positions[name] = max(position, held.positions.get(name, 0))
+        held.since = held.since or time.monotonic()
+
+    @property
+    def unwritten_bytes(self) -> int:
+        with self._lock:
+            return sum(held.size for held in self._shards.values())
+
+    def write_oldest(self, age_s: float = 0) -> bool:
+        """Writes the shard that has waited longest, if it has waited so long. False if there is none."""
+        with self._lock:
+            due = time.monotonic() - age_s
+            waiting = [
+                (held.since, shard)
+                for shard, held in self._shards.items()
+                if held.since and held.since <= due
+            ]
+            if waiting:
+                self._write(min(waiting)[1])
+            return bool(waiting)
+
+    def _write(self, shard: int) -> None:
+        held = self._shards[shard]
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        for conversation_id, (seq, entries) in held.tails.items():
+            prefix = _key(DATA, shard, conversation_id) + CHUNK
+            for chunk in _chunks(entries):
+                seq += len(chunk)
+                batch.put(prefix + _SEQ.pack(seq), msgpack.encode(chunk))
+            batch.put(_key(HEAD, shard, conversation_id), _SEQ.pack(seq))
+        for key, value in held.rows.items():
+            if value is None:
+                batch.delete(_row_key(shard, key))
+            else:
+                batch.put(_row_key(shard, key), value)
+        batch.put(POSITIONS + _SHARD.pack(shard), msgpack.encode(held.positions))
+        with _disk():
+            self._db.write(batch)
+        self._shards[shard] = _Unwritten(held.positions)
+
+    def erase(self, shard: int, conversation_id: str) -> None:
+        """Removes a conversation from memory and from every file, and keeps it out from now on."""
+        data, marker = _key(DATA, shard, conversation_id), _key(ERASED, shard, conversation_id)
+        with self._lock:
+            if conversation_id in self._erased:
+                return
+            self._erased.add(conversation_id)
+            held = self._shard(shard)
+            held.tails.pop(conversation_id, None)
+            held.rows = {key: value for key, value in held.rows.items() if key[0] != conversation_id}
+            if next(self._scan(data), None) is None and self._get(marker) is None:
+                return
+            # The marker outlives a crash between the deletion and the compaction that makes it final.
+            batch = rocksdict.WriteBatch(raw_mode=True)
+            batch.put(marker, b"")
+            batch.delete(_key(HEAD, shard, conversation_id))
+            batch.delete_range(data, data + PAST_DATA)
+            with _disk():
+                self._db.write(batch)
+        with _disk():
+            self._db.flush()
+            thorough = rocksdict.CompactOptions()
+            thorough.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force_optimized())
+            self._db.compact_range(data, data + PAST_DATA, thorough)
+            self._db.delete(marker)
+
+    def close(self, keep: bool = True) -> None:
+        """With `keep`, what waits in memory is written first."""
+        with self._lock:
+            try:
+                while keep and self.write_oldest():
+                    pass
+            finally:
+                with _disk():
+                    self._db.close()
