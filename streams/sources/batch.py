@@ -1,10 +1,25 @@
 """What reading a file gives."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from turnfold.schemas.events import Event
+from turnfold.schemas.rejection import Rejected
+from turnfold.schemas.validation import validate
+
+SKIPPED_TYPE_CHARACTERS_MAX = 80
+
+
+class Skipped(NamedTuple):
+    """A record that carries no conversation state."""
+
+    type: str
+
+
+Outcome = Event | Skipped | Rejected
+"""What an adapter makes of a record, or of one piece of it."""
 
 
 class Rejection(NamedTuple):
@@ -28,6 +43,20 @@ class Batch:
     rejections: list[Rejection] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     """Records that carry no conversation state, by type."""
+
+    def add(self, line: int, outcome: Outcome, authorities: Collection[str] | None) -> None:
+        if isinstance(outcome, Skipped):
+            self.skipped[outcome.type[:SKIPPED_TYPE_CHARACTERS_MAX]] += 1
+        elif isinstance(outcome, Rejected):
+            self.reject(line, outcome)
+        else:
+            try:
+                validate(outcome, authorities)
+            except Rejected as rejected:
+                self.reject(line, rejected)
+            else:
+                self.events.append(outcome)
+                self.lines.append(line)
 
     def reject(self, line: int, reason: object) -> None:
         self.rejections.append(Rejection(self.file, line, str(reason)))

@@ -1,7 +1,8 @@
 """Cuts JSON that is not one object to a line into records, holding one record at a time.
 
 A record is an object at the top, an element of an array at the top, or an element of an export's
-`messages`. The rest of an export follows its messages, as a record whose `messages` is empty.
+`messages`. The rest of an export is a record twice: before its messages, with null in their place,
+and after them, with an empty list.
 Only brackets and strings are tracked here: the parser judges what is between them.
 """
 
@@ -164,6 +165,7 @@ class _Splitter:
         if self._list_line or not _MESSAGES_KEY.search(before) or not _EXPORT_START.match(record):
             return None
         self._export = self._record_line, record
+        self._done.append((self._record_line, bytes(record) + b"null}"))
         self._list_line, self._depth = self._line_at(at), 0
         return at + 1
 

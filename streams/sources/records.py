@@ -48,6 +48,7 @@ def parse(text: bytes) -> Any:
     except UnicodeDecodeError:
         raise Rejected("undecodable", "not UTF-8; save the file as UTF-8") from None
     except msgspec.DecodeError as error:
-        raise Rejected("undecodable", f"not JSON: {error}") from None
+        detail = str(error).removeprefix("JSON is malformed: ")
+        raise Rejected("undecodable", f"not valid JSON: {detail}") from None
     except RecursionError:
         raise too_deep() from None
