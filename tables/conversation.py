@@ -1,0 +1,162 @@
+"""One conversation: admission to its log, and the state folded from that log."""
+
+from collections.abc import Iterable
+
+from turnfold.schemas.events import Claim, Delta, Event, Part
+from turnfold.schemas.outputs import RetryPlan, Summary
+from turnfold.schemas.rejection import Rejected
+from turnfold.schemas.validation import same_body
+from turnfold.tables.changes import Changes
+from turnfold.tables.history import Archive, History
+from turnfold.tables.parts import LoggedPart
+from turnfold.tables.projection import Projection
+from turnfold.tables.ranking import Ranking
+from turnfold.tables.session import Session
+
+# Measured with tracemalloc; tests/tables/test_memory.py holds them to it.
+_CONVERSATION_BYTES = 1000
+_EVENT_BYTES = 105
+_STANDING_BYTES = 270
+_SUBJECT_BYTES = 300
+
+
+class Conversation:
+    """A pure function of the events admitted, in their order.
+
+    It holds no reference cycle, so dropping it frees it at once. It is not safe to share between
+    threads, even for reading. If a rule raises, drop it and fold the log again.
+    """
+
+    __slots__ = (
+        "_recent",
+        "_released_id_bytes",
+        "_seqs",
+        "_session",
+        "_streaming",
+        "admitted_at",
+        "conversation_id",
+        "history",
+        "projection",
+        "ranking",
+        "watermark",
+    )
+
+    def __init__(self, conversation_id: str, ranking: Ranking, archive: Archive | None = None) -> None:
+        self.conversation_id = conversation_id
+        self.ranking = ranking
+        self.watermark = 0
+        self.admitted_at = 0  # the latest so far
+        self.history = History(archive)
+        self.projection = Projection(ranking)
+        self._recent = self.history.recent
+        self._seqs: dict[str, int] = {}
+        self._session: Session | None = None
+        self._streaming: LoggedPart | None = None  # the part that the last delta went to
+        self._released_id_bytes = 0
+
+    def admit(self, event: Event, changes: Changes | None = None) -> bool:
+        """Gives a valid event its `seq`, and folds it. Returns False for a repeat.
+
+        Raises Rejected, with nothing changed, if the id was used for something else.
+        With no `changes` no record is built, and the state ends the same.
+        """
+        seq = self.watermark + 1
+        first_seq = self._seqs.setdefault(event.event_id, seq)
+        if first_seq != seq:
+            self._check_repeat(event, first_seq)
+            return False
+        admitted_at = event.admitted_at
+        if admitted_at is None:
+            admitted_at = event.admitted_at = (
+                self.admitted_at if event.observed_at is None else event.observed_at
+            )
+        if admitted_at > self.admitted_at or seq == 1:
+            self.admitted_at = admitted_at
+        self.watermark = event.seq = seq
+        self._recent.append(event)
+
+        if type(event) is Delta:
+            part = self._streaming
+            if part is not None and part.part_id == event.part_id and part.message_id == event.message_id:
+                part.append(event)
+            else:
+                self._streaming = (self._session or self.session).transcript.apply_delta(event, changes)
+        elif type(event) is Claim:
+            self.projection.apply(event, changes)
+        else:
+            self._streaming = None
+            if type(event) is Part:
+                (self._session or self.session).transcript.apply_part(event, changes)
+            else:
+                (self._session or self.session).apply(event, changes)
+        return True
+
+    def _check_repeat(self, event: Event, first_seq: int) -> None:
+        if not same_body(event, self.history.event(first_seq)):
+            raise Rejected(
+                "id_reused",
+                f"id_reused: event_id {event.event_id!r} was admitted at seq {first_seq} with other content;"
+                " give a new event a new id",
+            )
+
+    @property
+    def session(self) -> Session:
+        """Made when first needed: many conversations hold only claims."""
+        if self._session is None:
+            self._session = Session(
+                self.conversation_id, self.ranking.reducer_version, self.history, self.projection
+            )
+        return self._session
+
+    @property
+    def retry(self) -> RetryPlan | None:
+        """The plan on offer, as recorded. `retry.select_retry` applies a caller's selection."""
+        return None if self._session is None else self._session.retry
+
+    def seq_of(self, event_id: str) -> int | None:
+        return self._seqs.get(event_id)
+
+    def events(self, seqs: Iterable[int]) -> list[Event]:
+        """Admitted events, in the order asked for, whether released or not."""
+        wanted = list(seqs)
+        found = self.history.by_seq(wanted)
+        return [found[seq] for seq in wanted]
+
+    def release(self, seq: int) -> None:
+        """Drops the events up to `seq` from memory. The archive must have them by now."""
+        id_bytes = self._recent_id_bytes()
+        self.history.release(seq)
+        self._released_id_bytes += id_bytes - self._recent_id_bytes()
+
+    def _recent_id_bytes(self) -> int:
+        # One id stands for the rest, since measuring each would slow every event.
+        return len(self._recent) * len(self._recent[-1].event_id) if self._recent else 0
+
+    @property
+    def size(self) -> int:
+        """An estimate of the bytes held once every event is released."""
+        projection = self.projection
+        return (
+            _CONVERSATION_BYTES
+            + self.watermark * _EVENT_BYTES
+            + self._released_id_bytes
+            + self._recent_id_bytes()
+            + len(projection.journal) * _STANDING_BYTES
+            + len(projection.contests) * _SUBJECT_BYTES
+            + projection.text_bytes
+            + (0 if self._session is None else self._session.size)
+        )
+
+    def summary(self) -> Summary:
+        busy, attention = (False, False) if self._session is None else self._session.status()
+        return Summary(
+            self.conversation_id,
+            self.watermark,
+            self.ranking.reducer_version,
+            self.watermark,
+            self.projection.hash(),
+            busy,
+            attention,
+            self.projection.open_conflicts,
+            self.admitted_at,
+        )

@@ -1,0 +1,47 @@
+"""A conversation's admitted events, wherever they are kept."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from turnfold.schemas.events import Event
+
+Archive = Callable[[Sequence[int]], list[Event]]
+"""Reads released events, given ascending seqs. It may be slow."""
+
+
+class History:
+    """The newest events in memory, and the rest in an archive."""
+
+    __slots__ = ("_archive", "recent", "released")
+
+    def __init__(self, archive: Archive | None) -> None:
+        self._archive = archive
+        self.recent: list[Event] = []
+        self.released = 0
+
+    def event(self, seq: int) -> Event:
+        if seq > self.released:
+            return self.recent[seq - self.released - 1]
+        return self.by_seq((seq,))[seq]
+
+    def by_seq(self, seqs: Iterable[int]) -> dict[int, Event]:
+        """Reads the archive once at most."""
+        first_recent, recent = self.released + 1, self.recent
+        found: dict[int, Event] = {}
+        archived = set()
+        for seq in seqs:
+            if seq >= first_recent:
+                found[seq] = recent[seq - first_recent]
+            else:
+                archived.add(seq)
+        if archived:
+            if self._archive is None:
+                raise LookupError(f"event {min(archived)} is not in memory, and there is no archive")
+            ascending = sorted(archived)
+            found.update(zip(ascending, self._archive(ascending), strict=True))
+        return found
+
+    def release(self, seq: int) -> None:
+        count = min(seq - self.released, len(self.recent))
+        if count > 0:
+            del self.recent[:count]
+            self.released += count
