@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from msgspec import json
+from msgspec import Raw, json
 
 Key = tuple[str | int | None, ...]
 
@@ -17,3 +17,13 @@ def key_prefix(conversation_id: str) -> bytes:
 
 def conversation_of_prefix(prefix: bytes) -> str:
     return json.decode(prefix[1:], type=str)
+
+
+def scoped_key(conversation_id: str, key: bytes) -> bytes:
+    """[conversation, key], for a team's key that is JSON already."""
+    return b"%b,%b]" % (key_prefix(conversation_id), key)
+
+
+def split_scoped_key(scoped: bytes) -> tuple[str, bytes]:
+    conversation_id, key = json.decode(scoped, type=tuple[str, Raw])
+    return conversation_id, bytes(key)

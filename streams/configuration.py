@@ -42,7 +42,7 @@ def read_config(path: Path | None) -> dict[str, Any]:
 
 def _dotted(table: Mapping[str, Any], start: str = "") -> dict[str, str]:
     """TOML reads `sasl.username = "x"` as nested tables; librdkafka wants the dotted name."""
-    flat = {}
+    flat: dict[str, str] = {}
     for name, value in table.items():
         if isinstance(value, dict):
             flat |= _dotted(value, f"{start}{name}.")

@@ -34,6 +34,11 @@ RowKey = tuple[str, str, bytes]
 class StoreError(Exception):
     """The disk failed, or does not hold what was written."""
 
+    @property
+    def is_damage(self) -> bool:
+        """A rebuild from the log mends it, which it would not for a full or read-only disk."""
+        return not str(self).startswith("IO error") or "No such file" in str(self)
+
 
 class LogGap(Exception):
     """Entries were offered that do not follow the stored ones."""
@@ -135,28 +140,44 @@ class Store:
             written = (key[_LENGTH.size :].decode() for key, _ in self._scan(HEAD + _SHARD.pack(shard)))
             return sorted({*written, *self._shard(shard).tails})
 
-    def entries(
+    def chunks(
         self, shard: int, conversation_id: str, after: int = 0, until: int | None = None
-    ) -> list[bytes]:
-        """The entries with `after < seq <= until`."""
+    ) -> Iterator[list[bytes]]:
+        """The entries with `after < seq <= until`, in runs of a bounded size."""
         with self._lock:
             written, unwritten = self._tail(shard, conversation_id)
             until = written + len(unwritten) if until is None else until
             newest = unwritten[max(after - written, 0) : max(until - written, 0)]
+        if after < (last := min(written, until)):
+            for key, value in self._scan(_key(DATA, shard, conversation_id) + CHUNK, _SEQ.pack(after + 1)):
+                chunk = _decode_chunk(value)
+                before = _SEQ.unpack(key)[0] - len(chunk)
+                if before > after:
+                    break
+                yield chunk[after - before : last - before]
+                if (after := before + len(chunk)) >= last:
+                    break
+            if after < last and conversation_id not in self._erased:
+                raise StoreError(f"entry {after + 1} of a conversation is not there")
+        if newest:
+            yield from _chunks(newest)
+
+    def entries(
+        self,
+        shard: int,
+        conversation_id: str,
+        after: int = 0,
+        until: int | None = None,
+        bytes_max: int | None = None,
+    ) -> list[bytes]:
+        """As `chunks`, in one list, which ends early once it is past `bytes_max`."""
         found: list[bytes] = []
-        if after >= (last := min(written, until)):
-            return newest
-        for key, value in self._scan(_key(DATA, shard, conversation_id) + CHUNK, _SEQ.pack(after + 1)):
-            chunk = _decode_chunk(value)
-            before = _SEQ.unpack(key)[0] - len(chunk)
-            found += chunk[max(after - before, 0) : last - before]
-            if before + len(chunk) >= last:
+        size = 0
+        for chunk in self.chunks(shard, conversation_id, after, until):
+            found += chunk
+            if bytes_max and (size := size + sum(map(len, chunk))) >= bytes_max:
                 break
-        if conversation_id in self._erased:
-            return []
-        if len(found) != last - after:
-            raise StoreError(f"entries {after + 1} to {last} of a conversation are not all there")
-        return found + newest
+        return [] if conversation_id in self._erased else found
 
     def pick(self, shard: int, conversation_id: str, seqs: Sequence[int]) -> list[bytes]:
         """The entries with these seqs, which ascend. Near ones share a read."""

@@ -84,3 +84,12 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("../shared is absent")
     return SHARED
+
+
+@pytest.fixture
+def pipeline(settings, tmp_path):
+    """Topics under a fresh prefix, with no worker yet."""
+    from tests.workers import Pipeline
+
+    with Pipeline(settings, tmp_path) as created:
+        yield created

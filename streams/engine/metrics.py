@@ -29,7 +29,7 @@ class Metrics:
         )
         self.lag_records = self._gauge("lag_records", "Records of `events` not yet committed.", "partition")
         self.lag_seconds = self._gauge(
-            "lag_seconds", "Age of the last committed record while more are waiting, else 0.", "partition"
+            "lag_seconds", "Age of the oldest record that is not yet committed, else 0.", "partition"
         )
         self.restore_remaining = self._gauge("restore_remaining_entries", "Log entries still to be copied.")
         self.partitions = self._gauge("partitions", "Partitions of `events` that are served.")

@@ -31,8 +31,10 @@ class WorkerView(Protocol):
     def watermark(self, conversation_id: str) -> int:
         """The last committed seq, or 0 for an unknown or erased conversation."""
 
-    def entries(self, conversation_id: str, after: int = 0, until: int | None = None) -> list[bytes]:
-        """The committed values on `log` with `after < seq <= until`."""
+    def entries(
+        self, conversation_id: str, after: int = 0, until: int | None = None, bytes_max: int | None = None
+    ) -> list[bytes]:
+        """The committed values on `log` with `after < seq <= until`. It ends early once past `bytes_max`."""
 
     def committed_offset(self, partition: int) -> int | None:
         """The next offset to admit in a partition of `events`, or None if it is not served here."""

@@ -25,6 +25,13 @@ _DENIED = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+_REFUSED = {
+    KafkaError._INVALID_ARG,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.FENCED_INSTANCE_ID,
+}
 _MISSING = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC}
 
 
@@ -36,6 +43,13 @@ def is_denied(error: KafkaError) -> bool:
     return error.code() in _DENIED
 
 
+def is_passing(failure: Exception) -> bool:
+    """Whether a worker should try again. Only a person can mend the others."""
+    if isinstance(failure, KafkaException):
+        return not (is_denied(failure.args[0]) or failure.args[0].code() in _REFUSED)
+    return isinstance(failure, Unavailable)
+
+
 def describe(failure: Exception) -> str:
     """One line for a KafkaException."""
     error = failure.args[0]
@@ -43,6 +57,8 @@ def describe(failure: Exception) -> str:
         return f"Kafka: {error}"
     if is_denied(error):
         return f"Kafka denied access: {error.str()}; docs/security.md lists the ACLs of each role"
+    if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+        return f"Kafka: {error.str()}; `turnfold topics create` shows which topic's limit is too low"
     if error.code() == KafkaError._INVALID_ARG:
         return f"a Kafka setting is wrong: {error.str()}"
     return f"Kafka: {error.str()}"
@@ -91,7 +107,7 @@ class Cluster:
         )
 
     def consumer(self, defaults: Mapping[str, Any] = {}, required: Mapping[str, Any] = {}) -> Consumer:
-        """A consumer of committed records that commits nothing itself. It joins no group until it subscribes."""
+        """Reads committed records, commits nothing itself, and joins no group until it subscribes."""
         fetching = {
             "group.id": f"{self.prefix}.reader",
             "fetch.wait.max.ms": 50,

@@ -1,5 +1,6 @@
 """The workers' consumer group, seen from outside: who owns a partition, and how far it has come."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
@@ -37,10 +38,13 @@ def progress_of(committed: TopicPartition) -> Progress:
     return Progress(committed.offset if committed.offset >= 0 else None, acknowledgement)
 
 
-def read_progress(cluster: Cluster, settled: bool = False) -> dict[int, Progress]:
-    """By partition of `events`. With `settled`, it raises KafkaException while an offset is in an open transaction."""
+def read_progress(
+    cluster: Cluster, partitions: Iterable[int] | None = None, settled: bool = False
+) -> dict[int, Progress]:
+    """By partition of `events`. With `settled`, an offset in an open transaction raises KafkaException."""
     topic = cluster.topic("events")
-    asked = [TopicPartition(topic, number) for number in range(cluster.partitions(topic))]
+    numbers = range(cluster.partitions(topic)) if partitions is None else partitions
+    asked = [TopicPartition(topic, number) for number in numbers]
     answers = cluster.admin.list_consumer_group_offsets(
         [ConsumerGroupTopicPartitions(cluster.prefix, asked)],
         require_stable=settled,

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ def copy_log(
     store: Store,
     ends: Mapping[int, int],
     only: str | None = None,
-    unwritten_bytes_max: int | None = None,
+    spare_bytes: Callable[[], int] = lambda: 0,
 ) -> Iterator[int]:
     """Brings each shard of `ends` up to that offset, leaving erased conversations out.
 
@@ -55,7 +55,7 @@ def copy_log(
                 else records
             )
             _append(cluster, control, store, shard, kept, reader.positions[shard])
-            while store.unwritten_bytes > (unwritten_bytes_max or store.unwritten_bytes_max):
+            while store.unwritten_bytes > store.unwritten_bytes_max + spare_bytes():
                 store.write_oldest()
             yield len(records)
 

@@ -34,7 +34,7 @@ def split_runs(messages: list[Message]) -> Iterator[tuple[int, list[Message], in
 def _is_end(error: KafkaError) -> bool:
     """False for an error that librdkafka recovers from. Raises any other."""
     passing = {
-        KafkaError.GROUP_AUTHORIZATION_FAILED,  # Asked for, but not used, by a consumer that never subscribes.
+        KafkaError.GROUP_AUTHORIZATION_FAILED,  # A consumer that never subscribes does not need its group.
         KafkaError._TRANSPORT,
         KafkaError._ALL_BROKERS_DOWN,
         KafkaError._TIMED_OUT,
@@ -64,6 +64,9 @@ class Reader:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._consumer.close()
 
     def poll(self, timeout_s: float) -> Iterator[tuple[int, list[Message]]]:

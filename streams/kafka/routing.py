@@ -1,4 +1,4 @@
-"""Which partition of `events` admits a shard, and where the others send its events, at each phase of a growth."""
+"""Which partition of `events` admits a shard, and where the others send its events, phase by phase."""
 
 from turnfold.schemas.control import Layout
 

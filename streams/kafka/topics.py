@@ -16,14 +16,13 @@ from turnfold.streams.kafka.schemas import Schemas
 from turnfold.tables.ranking import Ranking
 
 DEFAULT_LAYOUT = Layout(shards=24, partitions=6, output_partitions=6)
-SHARDS_MAX = 4096
 REPLICAS = 3
 DAY_MS = 24 * 3600 * 1000
 
 TEAM_TABLE, TEAM_TOPIC = "table.", "app."
 """What comes between the prefix and the name of a team's changelog, and of its own topic."""
 
-_EVERY = {
+_EVERY: dict[str, object] = {
     "max.message.bytes": MESSAGE_BYTES_MAX,
     "unclean.leader.election.enable": "false",
     "segment.ms": DAY_MS,
@@ -33,7 +32,7 @@ _COMPACTED = {**_EVERY, "cleanup.policy": "compact", "max.compaction.lag.ms": 8 
 _EVERY_CHANGE = {**_COMPACTED, "min.compaction.lag.ms": 7 * DAY_MS}
 _EXPIRING = {**_EVERY, "cleanup.policy": "delete", "retention.bytes": -1}
 
-CONFIGS: dict[str, dict[str, int | str]] = {
+CONFIGS: dict[str, dict[str, object]] = {
     "events": {**_EXPIRING, "retention.ms": 7 * DAY_MS, "message.timestamp.type": "LogAppendTime"},
     "log": _COMPACTED,
     "state": _EVERY_CHANGE,
@@ -140,21 +139,41 @@ def _create(cluster: Cluster, specs: list[TopicSpec], replicas: int | None) -> N
         cluster.ends(topic.name, range(topic.partitions))
 
 
+def team_names(tables: Iterable[str], topics: Iterable[str]) -> list[str]:
+    return [*(TEAM_TABLE + name for name in tables), *(TEAM_TOPIC + name for name in topics)]
+
+
+def require_topics(cluster: Cluster, control: Control, team: list[str]) -> None:
+    """What a worker checks before it starts. A team's topics are created if they are missing."""
+    counts = existing_topics(cluster)
+    for name in *CONFIGS, *team:
+        topic = spec(cluster, name, control.layout, control.generation.number)
+        if topic.name not in counts and name in team:
+            _create(cluster, [topic], None)
+        elif topic.name not in counts:
+            raise cluster.missing(topic.name)
+        elif counts[topic.name] < topic.partitions:
+            raise TurnfoldError(
+                f"{topic.name} has {counts[topic.name]} partitions, not {topic.partitions}; add the rest"
+            )
+
+
 def create_generation(cluster: Cluster, layout: Layout, generation: int) -> list[TopicReport]:
     return ensure(cluster, [spec(cluster, name, layout, generation) for name in FOLDED_TOPICS])
 
 
 def _first_layout(
-    counts: dict[str, int], cluster: Cluster, partitions: int | None, shards: int | None
+    counts: dict[str, int], cluster: Cluster, partitions: int | None, shards: int | None, outputs: int | None
 ) -> Layout:
     """Topics that were made by other means, such as Strimzi, give the defaults."""
     shards = shards or counts.get(cluster.topic("log"), DEFAULT_LAYOUT.shards)
+    outputs = outputs or counts.get(cluster.topic("state"), DEFAULT_LAYOUT.output_partitions)
     fitting = max(count for count in divisors(shards) if count <= DEFAULT_LAYOUT.partitions)
     partitions = partitions or counts.get(cluster.topic("events"), fitting)
     if shards % partitions:
         valid = ", ".join(map(str, divisors(shards)))
         raise TurnfoldError(f"{partitions} partitions do not divide {shards} shards; use one of {valid}")
-    layout = Layout(shards, partitions, counts.get(cluster.topic("state"), DEFAULT_LAYOUT.output_partitions))
+    layout = Layout(shards, partitions, outputs)
     for topic in (spec(cluster, name, layout) for name in CONFIGS):
         if counts.get(topic.name, topic.partitions) != topic.partitions:
             raise TurnfoldError(
@@ -170,13 +189,20 @@ def create_topics(
     shards: int | None = None,
     authorities: tuple[str, ...] | None = None,
     replicas: int | None = None,
+    team: Iterable[str] = (),
+    output_partitions: int | None = None,
 ) -> list[TopicReport]:
     """Safe to repeat. The arguments count only the first time; later, a different one is reported."""
     counts = existing_topics(cluster)
     control = read_control(cluster, required=False) if cluster.topic("control") in counts else Control()
-    layout = control.layout if control.complete else _first_layout(counts, cluster, partitions, shards)
-    specs = [spec(cluster, name, layout, control.generation.number) for name in CONFIGS]
-    reports = dict(zip(CONFIGS, ensure(cluster, specs, replicas), strict=True))
+    layout = (
+        control.layout
+        if control.complete
+        else _first_layout(counts, cluster, partitions, shards, output_partitions)
+    )
+    names = [*CONFIGS, *team]
+    specs = [spec(cluster, name, layout, control.generation.number) for name in names]
+    reports = dict(zip(names, ensure(cluster, specs, replicas), strict=True))
     if not control.complete:
         ranking = Ranking(authorities or DEFAULT_AUTHORITIES)
         control.layout, control.generation = (
@@ -192,6 +218,8 @@ def create_topics(
         )
     if shards not in (None, layout.shards):
         reports["log"].differences.append(f"in use with {layout.shards} shards, which cannot change")
+    if output_partitions not in (None, layout.output_partitions):
+        reports["state"].differences.append("the outputs are in use, and their partitions cannot change")
     if authorities not in (None, control.generation.authorities):
         reports["control"].differences.append("in use with other authorities; see `turnfold rebuild`")
     return list(reports.values())

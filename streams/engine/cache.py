@@ -1,0 +1,115 @@
+"""Folded conversations in memory, the least recently used first out. The store can remake any of them."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import partial
+
+from turnfold.schemas.events import Event
+from turnfold.schemas.log import NewerLogFormat, events_of
+from turnfold.streams.engine.transaction import Folded
+from turnfold.streams.engine.workspace import Workspace
+from turnfold.streams.errors import TurnfoldError
+from turnfold.streams.kafka.partitioner import conversation_hash
+from turnfold.tables.changes import Changes
+from turnfold.tables.conversation import Conversation
+from turnfold.tables.ranking import Ranking
+from turnfold.tables.store import StoreError
+
+SLICE_ENTRIES = 4096
+SLICE_BYTES = 16_000_000
+
+NOT_A_RULE_FAILURE = (TurnfoldError, StoreError, NewerLogFormat, MemoryError)
+"""What can come out of a rule and yet be no fault of the event's."""
+
+
+class Waker:
+    """Folds conversations from the store. It holds no state, so any thread may use it."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._store, self._schemas, self._layout = (
+            workspace.store,
+            workspace.schemas,
+            workspace.control.layout,
+        )
+        self.ranking = Ranking(workspace.control.generation.authorities)
+
+    def blank(self, conversation_id: str) -> Folded:
+        digest = conversation_hash(conversation_id)
+        shard = digest % self._layout.shards
+        conversation = Conversation(
+            conversation_id, self.ranking, partial(self._archive, shard, conversation_id)
+        )
+        return Folded(conversation, shard, digest % self._layout.output_partitions, 0)
+
+    def _archive(self, shard: int, conversation_id: str, seqs: Sequence[int]) -> list[Event]:
+        return events_of(self._store.pick(shard, conversation_id, seqs), self._schemas)
+
+    def wake(
+        self, sleepers: Iterable[tuple[Folded, int]], changes: Changes | None = None
+    ) -> dict[str, Exception]:
+        """Folds each up to a seq. Short ones are decoded together. Returns those on which a rule raised."""
+        failures: dict[str, Exception] = {}
+        owners: list[tuple[Folded, int]] = []
+        values: list[bytes] = []
+        size = 0
+        for folded, until in sleepers:
+            conversation_id, after = folded.conversation.conversation_id, folded.conversation.watermark
+            for chunk in self._store.chunks(folded.shard, conversation_id, after, until):
+                owners.append((folded, len(chunk)))
+                values += chunk
+                size += sum(map(len, chunk))
+                if len(values) >= SLICE_ENTRIES or size >= SLICE_BYTES:
+                    self._fold(owners, values, changes, failures)
+                    owners, values, size = [], [], 0
+        self._fold(owners, values, changes, failures)
+        return failures
+
+    def _fold(
+        self,
+        owners: list[tuple[Folded, int]],
+        values: list[bytes],
+        changes: Changes | None,
+        failures: dict[str, Exception],
+    ) -> None:
+        events, start = events_of(values, self._schemas) if values else [], 0
+        for folded, count in owners:
+            conversation, admit = folded.conversation, folded.conversation.admit
+            try:
+                for event in events[start : start + count]:
+                    admit(event, changes)
+            except NOT_A_RULE_FAILURE:
+                raise
+            except Exception as error:
+                failures.setdefault(conversation.conversation_id, error)
+            conversation.release(conversation.watermark)
+            folded.sealed = conversation.watermark
+            start += count
+
+
+class Cache(OrderedDict[str, Folded]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.size = 0
+
+    def count(self, folded: Folded) -> None:
+        """Brings the total up to date with one conversation's growth."""
+        size = folded.conversation.size
+        self.size += size - folded.size
+        folded.size = size
+
+    def keep(self, folded: Folded) -> None:
+        self[folded.conversation.conversation_id] = folded
+        self.count(folded)
+
+    def drop(self, conversation_ids: Iterable[str]) -> None:
+        for conversation_id in conversation_ids:
+            if folded := self.pop(conversation_id, None):
+                self.size -= folded.size
+
+    def drop_where(self, unwanted: Callable[[Folded], bool]) -> None:
+        self.drop([conversation_id for conversation_id, folded in self.items() if unwanted(folded)])
+
+    def shrink(self, size_max: int, uncommitted: Container[str]) -> None:
+        """What is uncommitted was used last, and cannot be remade from the store."""
+        while self.size > size_max and (oldest := next(iter(self))) not in uncommitted:
+            self.drop([oldest])

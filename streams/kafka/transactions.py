@@ -1,0 +1,119 @@
+"""A transactional producer that commits a whole batch in one call."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Unavailable
+from turnfold.streams.kafka.outgoing import Outgoing
+
+TRANSACTION_TIMEOUT_S = 5
+"""How long a dead worker's open transaction can hold readers back, before the broker's own sweep."""
+SLOW_COMMIT_S = 3
+
+Positions = dict[tuple[str, int], int]
+
+
+class TransactionalProducer:
+    """Every call blocks, at times beyond its timeout, and one thread at a time may make one."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        transactional_id: str,
+        topics: Iterable[str],
+        timeout_s: int = TRANSACTION_TIMEOUT_S,
+    ) -> None:
+        """Fences any earlier producer with this id, and ends its open transaction."""
+        self.timeout_s = timeout_s
+        self._troubles: list[KafkaError] = []
+        self._spoiled = False
+        self._producer = cluster.producer(
+            {"linger.ms": 50, "retry.backoff.ms": 1, "retry.backoff.max.ms": 250},
+            {
+                "transactional.id": transactional_id,
+                "transaction.timeout.ms": timeout_s * 1000,
+                # The caller bounds a batch, and holds all of it in memory already.
+                "queue.buffering.max.messages": 0,
+                "queue.buffering.max.kbytes": 2**31 - 1,
+                "error_cb": self._troubles.append,
+            },
+        )
+        # Connected and with its leaders known, it does not wait for librdkafka's once-a-second timers.
+        for topic in topics:
+            self._producer.list_topics(topic, REQUEST_TIMEOUT_S)
+        self._producer.init_transactions(REQUEST_TIMEOUT_S)
+        self._producer.poll(0)
+        self._troubles.clear()
+
+    @property
+    def reusable(self) -> bool:
+        """False once a request may still be on its way to the broker.
+
+        librdkafka keeps one epoch across transactions, so a late EndTxn could end the next one.
+        A new producer has a new epoch, which makes the broker refuse it.
+        """
+        return not (self._spoiled or self._troubles)
+
+    def commit(self, batch: Iterable[Outgoing], offsets: list[TopicPartition], group: object) -> Positions:
+        """Writes the records and the offsets, all or none. After an error the outcome is unknown."""
+        positions: Positions = {}
+
+        def note(error: KafkaError | None, message: Any) -> None:
+            if not error and message.offset() is not None:
+                positions[message.topic(), message.partition()] = message.offset() + 1
+
+        self._spoiled = True
+        self._producer.begin_transaction()
+        try:
+            expected = sum(self._produce(outgoing, note) for outgoing in batch)
+            self._producer.send_offsets_to_transaction(offsets, group, self.timeout_s)
+        except KafkaException as failure:
+            if failure.args[0].txn_requires_abort():
+                self._producer.abort_transaction(self.timeout_s)
+                self._spoiled = False
+            raise
+        began = time.monotonic()
+        self._producer.commit_transaction(self.timeout_s)
+        self._producer.poll(0)
+        self._spoiled = time.monotonic() - began > SLOW_COMMIT_S
+        if len(positions) < expected:
+            raise Unavailable("Kafka did not say where a committed record is")
+        return positions
+
+    def close(self) -> None:
+        """Destroys the client, which waits for its threads. A call that hangs keeps it alive."""
+        self._spoiled = True
+        self._producer.purge(blocking=False)
+        del self._producer
+
+    def _produce(self, outgoing: Outgoing, note: Callable[[KafkaError | None, Message], None]) -> int:
+        """Returns how many positions will be noted."""
+        produce: Callable[..., None] = self._producer.produce
+        columns: list[Iterable[Any]] = [
+            repeat(outgoing.topic),
+            outgoing.values,
+            outgoing.keys,
+            outgoing.partitions,
+        ]
+        if outgoing.headers:
+            for *record, headers in zip(*columns, outgoing.headers, strict=False):
+                produce(*record, headers=headers)
+            return 0
+        lasts = _last_indexes(outgoing.partitions) if outgoing.tracked else []
+        if lasts:
+            callbacks: list[Any] = [None] * len(outgoing.values)
+            for index in lasts:
+                callbacks[index] = note
+            columns.append(callbacks)
+        # Twice as fast as `produce_batch`, which wants a dictionary for each record.
+        deque(map(produce, *columns), maxlen=0)
+        return len(lasts)
+
+
+def _last_indexes(partitions: Sequence[int]) -> list[int]:
+    return list(dict(zip(partitions, range(len(partitions)), strict=True)).values())
