@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from turnfold.streams.errors import TurnfoldError
 from turnfold.streams.sources.batch import printable
@@ -84,3 +84,28 @@ def with_plain_newlines(chunks: Iterable[bytes]) -> Iterator[bytes]:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if text:
             yield text
+
+
+def as_file(chunks: Iterator[bytes]) -> io.BufferedReader:
+    """For a library that reads from a file, once the first chunk has been looked at."""
+    return io.BufferedReader(_ChunkFile(chunks))
+
+
+class _ChunkFile(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._unread = memoryview(b"")
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        unread = self._unread or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(unread))
+        buffer[:size], self._unread = unread[:size], unread[size:]
+        self._position += size
+        return size

@@ -1,0 +1,1 @@
+"""History that was never sequenced, as a database dumps it: what `turnfold import` reads."""
