@@ -26,7 +26,7 @@ def prepare_attachments(
 ) -> tuple[list[ContextAttachment], str | None]:
     """The newest `count`, oldest first, and a notice if the model cannot have them."""
     distinct: dict[tuple[str, str | None], ContextAttachment] = {}
-    for attachment in reversed(sorted(candidates, key=lambda candidate: candidate.seq)):
+    for attachment in sorted(candidates, key=lambda candidate: candidate.seq)[::-1]:
         if len(distinct) >= count:
             break
         distinct.setdefault((attachment.id, attachment.url), attachment)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from turnfold.schemas.events import Claim, Delta, Event, Part
 from turnfold.schemas.outputs import RetryPlan, Summary
 from turnfold.schemas.rejection import Rejected
-from turnfold.schemas.validation import same_body
+from turnfold.schemas.validation import quoted, same_body
 from turnfold.tables.changes import Changes
 from turnfold.tables.history import Archive, History
 from turnfold.tables.parts import LoggedPart
@@ -95,8 +95,8 @@ class Conversation:
         if not same_body(event, self.history.event(first_seq)):
             raise Rejected(
                 "id_reused",
-                f"id_reused: event_id {event.event_id!r} was admitted at seq {first_seq} with other content;"
-                " give a new event a new id",
+                f"event_id {quoted(event.event_id)} was admitted at seq {first_seq} with other content"
+                " (id_reused); give a new event a new id",
             )
 
     @property

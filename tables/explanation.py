@@ -83,9 +83,8 @@ def explain_subject(conversation: Conversation, subject: Subject) -> SubjectExpl
     logged = cast("list[Claim]", conversation.events(projection.claim_seqs))
     claims = [claim for claim in logged if claim.subject == subject]
     if not claims:
-        raise UnknownId(
-            f"conversation {conversation.conversation_id!r} has no claim about {subject.type!r} {subject.id!r}"
-        )
+        about = f"{subject.type!r} {subject.id!r}"
+        raise UnknownId(f"conversation {conversation.conversation_id!r} has no claim about {about}")
     contest = projection.contests.get(subject)
     standing = None if contest is None else contest.standing
     rulings = _rulings(claims, standing, conversation.ranking)
@@ -137,8 +136,8 @@ def _rulings(claims: list[Claim], standing: Standing | None, ranking: Ranking) -
     winner, top = rivals[standing.winner.seq], standing.winner.rank
     versions = [claim.version for claim in rivals.values() if ranks[claim.seq] == top]
     highest = max((version for version in versions if version is not None), default=None)
-    for claim in standing.claims():
-        del rivals[claim.seq]
+    for peer in standing.claims():
+        del rivals[peer.seq]
     for seq, rival in rivals.items():
         if not same_authority(ranks[seq], top):
             rulings[seq] = "authority", f"{winner.authority} outranks {rival.authority}"
