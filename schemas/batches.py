@@ -11,7 +11,7 @@ from turnfold.schemas.rejection import Rejected
 from turnfold.schemas.rows import read_row, write_row
 from turnfold.schemas.shapes import Shape
 
-COLUMNS_RECORDS_MIN = 16
+COLUMNS_RECORDS_MIN = 24
 """Below this, Arrow's cost for each call outweighs what it saves on each record."""
 
 IMPORT_AFTER_RECORDS = 10_000

@@ -1,17 +1,18 @@
 """The settings and operators' orders on `control`. `control.avsc` documents each field."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 GrowthPhase = Literal["relay", "hold", "reroute", "release"]
+GROWTH_PHASES: tuple[GrowthPhase, ...] = get_args(GrowthPhase)
 
 
 class _Setting(Struct, frozen=True, tag_field="type"):
     pass
 
 
-class Layout(_Setting, tag="layout"):
+class Layout(_Setting, frozen=True, tag="layout"):
     """Which partition of `events` owns which shard, and how far a growth has come."""
 
     shards: int
@@ -21,8 +22,14 @@ class Layout(_Setting, tag="layout"):
     phase: GrowthPhase | None = None
     phase_began_at: int | None = None
 
+    @property
+    def stage(self) -> tuple[int, int, int]:
+        """Rises with every step of every growth."""
+        phase = GROWTH_PHASES.index(self.phase) + 1 if self.phase else 0
+        return self.partitions, phase, self.growing_to or 0
 
-class Generation(_Setting, tag="generation"):
+
+class Generation(_Setting, frozen=True, tag="generation"):
     """The rules in force, and the log position in each shard up to which a rebuild wrote their outputs."""
 
     number: int
@@ -31,16 +38,15 @@ class Generation(_Setting, tag="generation"):
     log_positions: tuple[int, ...] = ()
 
 
-class Rebuild(_Setting, tag="rebuild"):
-    """The next generation, while it is being written."""
+class Rebuild(_Setting, frozen=True, tag="rebuild"):
+    """The next generation, from the order to write it until the workers have switched to it."""
 
     number: int
     authorities: tuple[str, ...]
     reducer_version: str
-    log_positions: tuple[int, ...]
 
 
-class Erasure(_Setting, tag="erasure"):
+class Erasure(_Setting, frozen=True, tag="erasure"):
     """The permanent marker of an erased conversation."""
 
     conversation_id: str
@@ -48,7 +54,7 @@ class Erasure(_Setting, tag="erasure"):
     finished: bool
 
 
-class WriterSchema(_Setting, tag="schema"):
+class WriterSchema(_Setting, frozen=True, tag="schema"):
     """A schema that records were written with, and the bytes that announce it in a value."""
 
     header: bytes

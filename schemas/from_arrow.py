@@ -31,7 +31,7 @@ def _reader(schema: Schema, python: Any) -> Reader:
             collection = list if isinstance(python, inspect.ListType) else tuple
             return _collection_reader(_reader(schema["items"], python.item_type), collection)
         case "enum":
-            symbols = {None: None, **dict(enumerate(schema["symbols"]))}
+            symbols: dict[int | None, str | None] = {None: None, **dict(enumerate(schema["symbols"]))}
             return lambda array: list(map(symbols.__getitem__, array.to_pylist()))
         case "bytes":
             return lambda array: array.view(pa.binary()).to_pylist()

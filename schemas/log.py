@@ -75,7 +75,7 @@ def events_of(values: Sequence[bytes], writers: Writers | None = None) -> list[E
 
 
 def _decode(codec: Codec[Any], values: Sequence[bytes]) -> list[Any]:
-    entries = codec.decode(values, lambda header: LOG.schema_text)
+    entries: list[Any] = codec.decode(values, lambda header: LOG.schema_text)
     for entry in entries:
         if type(entry) is Rejected or entry.format != LOG_FORMAT:
             raise _fault(values[entries.index(entry)], entry)
