@@ -19,14 +19,38 @@ if TYPE_CHECKING:
         Subject as Subject,
     )
     from turnfold.schemas.rejection import Rejected as Rejected
+    from turnfold.streams.client.aio import AsyncConsumer as AsyncConsumer, AsyncProducer as AsyncProducer
+    from turnfold.streams.client.consumer import (
+        CONFLICTS as CONFLICTS,
+        CONVERSATIONS as CONVERSATIONS,
+        DEAD_LETTERS as DEAD_LETTERS,
+        EVENTS as EVENTS,
+        LOG as LOG,
+        PROVENANCE as PROVENANCE,
+        STATE as STATE,
+        TRANSCRIPT as TRANSCRIPT,
+        TURNS as TURNS,
+        Consumer as Consumer,
+        GenerationChanged as GenerationChanged,
+    )
+    from turnfold.streams.client.decoder import Tombstone as Tombstone, Unreadable as Unreadable
+    from turnfold.streams.client.outbox import NotDelivered as NotDelivered
+    from turnfold.streams.client.producer import Placed as Placed, Producer as Producer
     from turnfold.streams.engine.agents import app as app
     from turnfold.streams.errors import TurnfoldError as TurnfoldError
     from turnfold.streams.history.replay import replay as replay
     from turnfold.streams.settings import Settings as Settings
 
 _NAMES = {
-    "schemas.events": "Attachment Claim Delivery Delta Error Event Message Part Removed Revert Signal Subject",
+    "schemas.events": "Event Claim Message Part Delta Removed Delivery Signal Revert "
+    "Attachment Error Subject",
     "schemas.rejection": "Rejected",
+    "streams.client.aio": "AsyncConsumer AsyncProducer",
+    "streams.client.consumer": "Consumer GenerationChanged "
+    "EVENTS LOG STATE CONFLICTS PROVENANCE TRANSCRIPT TURNS CONVERSATIONS DEAD_LETTERS",
+    "streams.client.decoder": "Tombstone Unreadable",
+    "streams.client.outbox": "NotDelivered",
+    "streams.client.producer": "Placed Producer",
     "streams.engine.agents": "app",
     "streams.errors": "TurnfoldError",
     "streams.history.replay": "replay",

@@ -1,0 +1,1 @@
+"""Typed clients for applications that write events and read the topics."""

@@ -1,0 +1,160 @@
+"""Writes events to Kafka."""
+
+import atexit
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, NamedTuple, Self
+
+from confluent_kafka import KafkaError
+
+from turnfold.schemas.outputs import DeadLetter
+from turnfold.schemas.rejection import Rejected
+from turnfold.streams.client.encoder import Encoder, EventLike
+from turnfold.streams.client.outbox import NotDelivered, Outbox, Parcel, Report, not_delivered
+from turnfold.streams.configuration import load_settings
+from turnfold.streams.kafka.cluster import Cluster
+from turnfold.streams.kafka.headers import FIRST_APPENDED_AT, ORIGIN, past_headers
+from turnfold.streams.settings import Settings
+
+OnRejected = Callable[[int, Rejected], None]
+"""Is told the index of an event that is not sent, and why."""
+
+
+class Placed(NamedTuple):
+    """Where Kafka appended an event to `events`."""
+
+    partition: int
+    offset: int
+
+
+Fate = Placed | Rejected | NotDelivered
+
+
+class Producer:
+    """Use it in a `with` block, from any number of threads.
+
+    Sending queues, and waits only while the queue is full. If a queued event does not arrive, the next
+    send or `flush` raises NotDelivered before it takes anything, and so does `close`.
+    """
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        cluster = Cluster(settings or load_settings())
+        self._encoder = Encoder(cluster)
+        self._outbox = Outbox(cluster)
+        atexit.register(self.close)
+
+    def send(self, event: EventLike) -> None:
+        """Raises Rejected for an event that no worker would admit. Its `admitted_at` is not sent."""
+        self._send([event], _raise)
+
+    def send_all(self, events: Iterable[EventLike], on_rejected: OnRejected | None = None) -> int:
+        """Several times faster than `send`. It gathers batches, so a slow source waits for its batch.
+
+        Returns how many were queued. With no `on_rejected`, it stops at the first Rejected and raises it.
+        """
+        return self._send(events, on_rejected or _raise_with_index)
+
+    def send_history(self, events: Iterable[EventLike], on_rejected: OnRejected | None = None) -> int:
+        """Like `send_all`, but each event is admitted as of its own `admitted_at`, which it must have."""
+        return self._send(events, on_rejected or _raise_with_index, history=True)
+
+    def submit(self, events: Iterable[EventLike]) -> Future[list[Fate]]:
+        """Sends the events, and gives the fate of each, in order. Their failures are told only there."""
+        listed = list(events)
+        fates = _Fates(len(listed))
+        self._send(listed, fates.settle, report=fates.report)
+        return fates.future
+
+    def redrive(self, letter: DeadLetter) -> None:
+        """Sends a dead letter's bytes again, unchecked, with the time at which they first arrived."""
+        if letter.truncated:
+            raise Rejected("too_large", f"the dead letter was cut; the whole is at {letter.whole_at}")
+        self._outbox.raise_new_failures()
+        headers = [(h.name, h.value) for h in letter.headers if h.name not in (FIRST_APPENDED_AT, ORIGIN)]
+        past = past_headers(letter.appended_at, (letter.partition, letter.offset))
+        self._outbox.put([(letter.conversation_id or "", letter.value, [*headers, *past], None)])
+
+    def flush(self) -> None:
+        """Returns once Kafka has acknowledged everything sent so far."""
+        self._outbox.flush()
+
+    def close(self, wait: bool = True) -> None:
+        """Flushes, and raises NotDelivered if any event ever failed. Without `wait`, queued ones fail."""
+        atexit.unregister(self.close)
+        self._outbox.close(wait)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            with suppress(NotDelivered):
+                self.close(wait=False)
+        else:
+            self.close(wait=not isinstance(error, NotDelivered))
+
+    def _send(
+        self,
+        events: Iterable[EventLike],
+        on_rejected: OnRejected,
+        history: bool = False,
+        report: Callable[[int], Report] | None = None,
+    ) -> int:
+        queued = 0
+        for first, batch in self._encoder.batches(events, history):
+            if not report:
+                self._outbox.raise_new_failures()
+            parcels: list[Parcel] = []
+            for index, each in enumerate(batch, first):
+                if isinstance(each, Rejected):
+                    self._outbox.put(parcels)
+                    parcels = []
+                    on_rejected(index, each)
+                else:
+                    event, value = each
+                    headers = past_headers(event.admitted_at or 0) if history else None
+                    parcels.append((event.conversation_id, value, headers, report(index) if report else None))
+                    queued += 1
+            self._outbox.put(parcels)
+        return queued
+
+
+def _raise(index: int, rejected: Rejected) -> None:
+    raise rejected
+
+
+def _raise_with_index(index: int, rejected: Rejected) -> None:
+    raise Rejected(rejected.code, f"the event at index {index}: {rejected}")
+
+
+class _Fates:
+    """Gathers the fates of one submission, which come from several threads."""
+
+    def __init__(self, count: int) -> None:
+        self.future: Future[list[Fate]] = Future()
+        self.future.set_running_or_notify_cancel()  # A queued event cannot be called back.
+        self._count = count
+        self._known: dict[int, Fate] = {}
+        self._lock = threading.Lock()
+        if not count:
+            self.future.set_result([])
+
+    def settle(self, index: int, fate: Fate) -> None:
+        with self._lock:
+            self._known[index] = fate
+            if len(self._known) < self._count:
+                return
+        self.future.set_result([self._known[index] for index in range(self._count)])
+
+    def report(self, index: int) -> Report:
+        def settle(error: KafkaError | None, record: Any) -> None:
+            self.settle(
+                index, not_delivered(1, error) if error else Placed(record.partition(), record.offset())
+            )
+
+        return settle
