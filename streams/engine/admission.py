@@ -38,8 +38,8 @@ class Batch:
     records: dict[int, list[Message]]
     deferred: dict[int, tuple[int, str | None]] = field(default_factory=dict)
     """Partitions to read again from an offset, after waking the long conversation that is named."""
-    spoiled: bool = False
-    """An agent raised, so the transaction may hold half of an event's effects."""
+    spoiled: set[str] = field(default_factory=set)
+    """Conversations on which an agent raised, so that the transaction may hold half of an event."""
 
 
 @dataclass
@@ -111,8 +111,10 @@ class Admission:
 
     def blame(self, batch: Batch, conversation_id: str, event_id: str, error: Exception) -> None:
         """Spoils the batch, and keeps the event out when it is read again."""
-        batch.spoiled = True
-        self._failed[conversation_id, event_id] = _rule_failed(conversation_id, error)
+        # What fails after it in the same conversation may only have tripped over its remains.
+        if conversation_id not in batch.spoiled:
+            batch.spoiled.add(conversation_id)
+            self._failed[conversation_id, event_id] = _rule_failed(conversation_id, error)
 
     def _admit_run(self, batch: Batch, run: _Run) -> None:
         transaction = batch.transaction
@@ -206,7 +208,8 @@ class Admission:
             except Rejected as rejection:
                 self._dead_letter(transaction, run, index, rejection)
                 return
-            partition = destination_of(self._control.shard_of(event.conversation_id), self._control.layout)
+            shard = self._control.shard_of(event.conversation_id)
+            partition = destination_of(shard, run.partition, self._control.layout)
             headers = past_headers(run.times[index], (run.partitions[index], run.offsets[index]))
             transaction.forwards.append(
                 Forward(event.conversation_id.encode(), run.values[index], partition, headers)

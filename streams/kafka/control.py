@@ -43,9 +43,10 @@ class Control:
                 self.rebuild = None if record.key() == REBUILD_KEY else self.rebuild
                 continue
             match setting := CODECS["control"].decode([record.value()], self.schemas.get)[0]:
-                case Layout():
+                # These two only move forward, so the late write of a stalled command undoes nothing.
+                case Layout() if setting.stage > self.layout.stage:
                     self.layout = setting
-                case Generation():
+                case Generation() if setting.number >= self.generation.number:
                     self.generation = setting
                 case Rebuild():
                     self.rebuild = setting
@@ -62,6 +63,10 @@ class Control:
 
 def key_of(setting: Setting) -> bytes:
     kind = str(setting.__struct_config__.tag)
+    if isinstance(setting, Layout):
+        return encode_key((kind, *setting.stage))
+    if isinstance(setting, Generation):
+        return encode_key((kind, setting.number))
     if isinstance(setting, Erasure):
         return encode_key((kind, setting.conversation_id))
     if isinstance(setting, WriterSchema):

@@ -10,8 +10,11 @@ def owner_of(shard: int, layout: Layout) -> int | None:
     return None if released else parent
 
 
-def destination_of(shard: int, layout: Layout) -> int:
+def destination_of(shard: int, partition: int, layout: Layout) -> int:
     """Where a partition that does not admit the shard forwards its events."""
+    if partition >= layout.partitions:
+        # Whatever its hash, a producer sent the conversation's earlier events there. These must follow them.
+        return partition % layout.partitions
     rerouted = layout.growing_to if layout.phase in ("reroute", "release") else None
     return shard % (rerouted or layout.partitions)
 
