@@ -6,6 +6,8 @@ from pathlib import Path
 DEFAULT_PREFIX = "turnfold"
 DEFAULT_PORT = 6066
 DEFAULT_MEMORY_MB = 900
+DEFAULT_SETTLE_S = 330
+"""Kafka's clients refresh their metadata every five minutes, unless told otherwise."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import json
 
 import click
 
+from turnfold.streams.cli import grow
 from turnfold.streams.cli.options import authorities_option, json_option, with_settings
 from turnfold.streams.cli.worker import app_option, import_app
 from turnfold.streams.settings import Settings
@@ -15,6 +16,9 @@ COUNT = click.IntRange(1, 4096)
 @click.group("topics")
 def command() -> None:
     """Create the topics, or give `events` more partitions."""
+
+
+command.add_command(grow.command)
 
 
 @command.command()
