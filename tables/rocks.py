@@ -28,4 +28,13 @@ def open_database(path: Path, memory_bytes: int) -> rocksdict.Rdict:
     options.set_max_background_jobs(2)
     options.set_max_open_files(512)
     options.set_keep_log_file_num(2)
-    return rocksdict.Rdict(str(path), options)
+    database = rocksdict.Rdict(str(path), options)
+    database.set_write_options(unlogged())
+    return database
+
+
+def unlogged() -> rocksdict.WriteOptions:
+    """A crash then loses the newest write batches, whole and in order."""
+    options = rocksdict.WriteOptions()
+    options.disable_wal = True
+    return options

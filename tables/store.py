@@ -7,25 +7,28 @@ holds a run of a conversation's entries, and the shard's positions are in the sa
 import struct
 import threading
 import time
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
 import rocksdict
 from msgspec import msgpack
 
-from turnfold.tables.rocks import open_database
+from turnfold.tables.chunks import Chunk, Tail, entries_of, joined
+from turnfold.tables.rocks import open_database, unlogged
 
 STORE_FORMAT = 1
 LOG = "log"
-CHUNK_BYTES = 128 * 1024
-ENTRY_OVERHEAD_BYTES = 48
+ROW_OVERHEAD_BYTES = 200
+FLUSH_QUIET_S, FLUSH_INTERVAL_S_MIN, FLUSH_INTERVAL_S_MAX = 1, 5, 60
 
 DATA, HEAD, POSITIONS, ERASED = b"d", b"h", b"p", b"e"
 CHUNK, ROW, PAST_DATA = b"c", b"r", b"z"
 _SHARD, _LENGTH, _SEQ = struct.Struct(">H"), struct.Struct(">I"), struct.Struct(">Q")
-_decode_chunk = msgpack.Decoder(list[bytes]).decode
 
 RowKey = tuple[str, str, bytes]
 """A conversation, a table's name, and a key in it."""
@@ -49,8 +52,7 @@ class _Unwritten:
     """What one shard holds in memory."""
 
     positions: dict[str, int]
-    tails: dict[str, tuple[int, list[bytes]]] = field(default_factory=dict)
-    """By conversation: the last seq on disk, and the entries after it."""
+    tails: dict[str, Tail] = field(default_factory=dict)
     rows: dict[RowKey, bytes | None] = field(default_factory=dict)
     size: int = 0
     since: float | None = None
@@ -64,16 +66,6 @@ def _key(kind: bytes, shard: int, conversation_id: str) -> bytes:
 def _row_key(shard: int, row: RowKey) -> bytes:
     conversation_id, table, key = row
     return _key(DATA, shard, conversation_id) + ROW + table.encode() + b"\0" + key
-
-
-def _chunks(entries: list[bytes]) -> Iterator[list[bytes]]:
-    """Runs small enough that reading one entry is cheap."""
-    if len(entries) > 1 and sum(map(len, entries)) > CHUNK_BYTES:
-        middle = len(entries) // 2
-        yield from _chunks(entries[:middle])
-        yield from _chunks(entries[middle:])
-    else:
-        yield entries
 
 
 @contextmanager
@@ -96,6 +88,7 @@ class Store:
         self._lock = threading.RLock()
         self._shards: dict[int, _Unwritten] = {}
         self._erased: set[str] = set()
+        self._written_at = self._flushed_at = 0.0
 
     def _get(self, key: bytes) -> bytes | None:
         try:
@@ -119,11 +112,12 @@ class Store:
             self._shards[shard] = _Unwritten(msgpack.decode(stored) if stored else {})
         return self._shards[shard]
 
-    def _tail(self, shard: int, conversation_id: str) -> tuple[int, list[bytes]]:
+    def _tail(self, shard: int, conversation_id: str) -> Tail:
         if tail := self._shard(shard).tails.get(conversation_id):
             return tail
         head = self._get(_key(HEAD, shard, conversation_id))
-        return _SEQ.unpack(head)[0] if head else 0, []
+        written = _SEQ.unpack(head)[0] if head else 0
+        return Tail(written, written, [])
 
     def position(self, shard: int, name: str = LOG) -> int:
         """Where to go on reading the shard's partition of the log, or of a table's changelog."""
@@ -132,8 +126,7 @@ class Store:
 
     def watermark(self, shard: int, conversation_id: str) -> int:
         with self._lock:
-            written, unwritten = self._tail(shard, conversation_id)
-            return written + len(unwritten)
+            return self._tail(shard, conversation_id).watermark
 
     def conversations(self, shard: int) -> list[str]:
         with self._lock:
@@ -145,22 +138,27 @@ class Store:
     ) -> Iterator[list[bytes]]:
         """The entries with `after < seq <= until`, in runs of a bounded size."""
         with self._lock:
-            written, unwritten = self._tail(shard, conversation_id)
-            until = written + len(unwritten) if until is None else until
-            newest = unwritten[max(after - written, 0) : max(until - written, 0)]
-        if after < (last := min(written, until)):
-            for key, value in self._scan(_key(DATA, shard, conversation_id) + CHUNK, _SEQ.pack(after + 1)):
-                chunk = _decode_chunk(value)
-                before = _SEQ.unpack(key)[0] - len(chunk)
-                if before > after:
-                    break
-                yield chunk[after - before : last - before]
-                if (after := before + len(chunk)) >= last:
-                    break
-            if after < last and conversation_id not in self._erased:
+            tail = self._tail(shard, conversation_id)
+            last = tail.watermark if until is None else min(until, tail.watermark)
+            chunks = joined(tail.runs[bisect_right(tail.runs, after, key=itemgetter(0)) :])
+            if after < tail.written:
+                chunks = chain(self._written_chunks(shard, conversation_id, after, tail.written), chunks)
+        while after < last and conversation_id not in self._erased:
+            end, chunk = next(chunks, (0, b""))
+            entries = entries_of(chunk) if end else []
+            if not end - len(entries) <= after < end:
+                if conversation_id in self._erased:
+                    return
                 raise StoreError(f"entry {after + 1} of a conversation is not there")
-        if newest:
-            yield from _chunks(newest)
+            before = end - len(entries)
+            yield entries[after - before : last - before]
+            after = end
+
+    def _written_chunks(self, shard: int, conversation_id: str, after: int, written: int) -> Iterator[Chunk]:
+        for key, chunk in self._scan(_key(DATA, shard, conversation_id) + CHUNK, _SEQ.pack(after + 1)):
+            yield (end := _SEQ.unpack(key)[0]), chunk
+            if end >= written:
+                return
 
     def entries(
         self,
@@ -212,14 +210,12 @@ class Store:
             for conversation_id, after, entries in runs:
                 if conversation_id in self._erased:
                     continue
-                written, unwritten = tail = self._tail(shard, conversation_id)
-                known = written + len(unwritten) - after
-                if known < 0:
+                tail = held.tails.get(conversation_id) or self._tail(shard, conversation_id)
+                if after > tail.watermark:
                     raise LogGap(conversation_id)
-                if new := entries[known:]:
-                    unwritten += new
+                if new := entries[tail.watermark - after :] if after < tail.watermark else entries:
+                    held.size += tail.extend(new)
                     held.tails[conversation_id] = tail
-                    held.size += sum(map(len, new)) + ENTRY_OVERHEAD_BYTES * len(new)
             self._advance(held, LOG, position)
 
     def put_rows(self, shard: int, table: str, rows: Mapping[RowKey, bytes | None], position: int) -> None:
@@ -230,7 +226,7 @@ class Store:
             for key, value in rows.items():
                 if key[0] not in self._erased:
                     held.rows[key] = value
-                    held.size += len(key[2]) + len(value or b"") + 4 * ENTRY_OVERHEAD_BYTES
+                    held.size += len(key[2]) + len(value or b"") + ROW_OVERHEAD_BYTES
             self._advance(held, table, position)
 
     @staticmethod
@@ -259,12 +255,11 @@ class Store:
     def _write(self, shard: int) -> None:
         held = self._shards[shard]
         batch = rocksdict.WriteBatch(raw_mode=True)
-        for conversation_id, (seq, entries) in held.tails.items():
-            prefix = _key(DATA, shard, conversation_id) + CHUNK
-            for chunk in _chunks(entries):
-                seq += len(chunk)
-                batch.put(prefix + _SEQ.pack(seq), msgpack.encode(chunk))
-            batch.put(_key(HEAD, shard, conversation_id), _SEQ.pack(seq))
+        for conversation_id, tail in held.tails.items():
+            head = _key(HEAD, shard, conversation_id)
+            batch.put(head, _SEQ.pack(tail.watermark))
+            for last, chunk in joined(tail.runs):
+                batch.put(DATA + head[1:] + CHUNK + _SEQ.pack(last), chunk)
         for key, value in held.rows.items():
             if value is None:
                 batch.delete(_row_key(shard, key))
@@ -272,8 +267,19 @@ class Store:
                 batch.put(_row_key(shard, key), value)
         batch.put(POSITIONS + _SHARD.pack(shard), msgpack.encode(held.positions))
         with _disk():
-            self._db.write(batch)
+            self._db.write(batch, unlogged())
         self._shards[shard] = _Unwritten(held.positions)
+        self._written_at = time.monotonic()
+
+    def flush_if_due(self) -> None:
+        """There is no write-ahead log, since Kafka is one. This bounds what a crash has to read again."""
+        now = time.monotonic()
+        quiet = now - self._written_at > FLUSH_QUIET_S
+        interval_s = FLUSH_INTERVAL_S_MIN if quiet else FLUSH_INTERVAL_S_MAX
+        if self._written_at > self._flushed_at and now - self._flushed_at > interval_s:
+            self._flushed_at = now
+            with _disk():
+                self._db.flush(False)
 
     def erase(self, shard: int, conversation_id: str) -> None:
         """Removes a conversation from memory and from every file, and keeps it out from now on."""
@@ -293,7 +299,7 @@ class Store:
             batch.delete(_key(HEAD, shard, conversation_id))
             batch.delete_range(data, data + PAST_DATA)
             with _disk():
-                self._db.write(batch)
+                self._db.write(batch, unlogged())
         with _disk():
             self._db.flush()
             thorough = rocksdict.CompactOptions()

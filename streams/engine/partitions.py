@@ -12,6 +12,8 @@ from turnfold.streams.engine.workspace import Workspace
 from turnfold.streams.kafka.group import Acknowledgement
 from turnfold.streams.kafka.routing import future_shards_of, is_held
 
+SETTLING_S = 1
+
 
 @dataclass
 class OpenPartition:
@@ -34,10 +36,15 @@ class Partitions:
         self._recovering: dict[int, Recovery] = {}
         self._warming: Warming | None = None
         self._cancelled: list[Job] = []
+        self._opened_at = 0.0
 
     @property
     def remaining_entries(self) -> int:
         return sum(job.remaining_entries for job in set(self._recovering.values()))
+
+    @property
+    def restored_lately(self) -> bool:
+        return bool(self._recovering) or time.monotonic() - self._opened_at < SETTLING_S
 
     def close(self, numbers: set[int]) -> None:
         """Those that are still assigned will be recovered anew."""
@@ -83,6 +90,7 @@ class Partitions:
             while job.recovered and job.recovered[0].control_position <= self._workspace.control.position:
                 opened.append(recovered := job.recovered.popleft())
                 del self._recovering[recovered.partition]
+                self._opened_at = time.monotonic()
                 self.open[recovered.partition] = OpenPartition(
                     recovered.offset, recovered.offset, recovered.end
                 )

@@ -28,7 +28,7 @@ COMMIT_INTERVAL_S = 0.1
 BACKLOG_RECORDS = 256
 """A poll that brings fewer has caught up, and is committed at once."""
 IDLE_WAIT_S, RECOVERY_WAIT_S = 0.05, 0.005
-WRITE_AFTER_S = 3
+WRITE_AFTER_S = 2
 TRUSTED_FOR_S = 3
 """Half a session. After a longer pause, the worker may have been replaced without knowing it."""
 
@@ -217,10 +217,12 @@ class PollLoop:
         borrowable = max(budget.cache - self._cache.size, 0)
         while store.unwritten_bytes > store.unwritten_bytes_max + borrowable:
             store.write_oldest()
-        if not self.partitions.remaining_entries:
-            store.write_oldest(
-                0 if store.unwritten_bytes > store.unwritten_bytes_max and not self._open else WRITE_AFTER_S
-            )
+        if store.unwritten_bytes > store.unwritten_bytes_max:
+            # Borrowed memory is given back at once, except that a restore and its first commit come first.
+            if not self.partitions.restored_lately:
+                store.write_oldest()
+        elif not store.write_oldest(WRITE_AFTER_S):
+            store.flush_if_due()
 
 
 async def _through(feed: Feed, record: object) -> None:

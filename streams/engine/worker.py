@@ -55,7 +55,7 @@ def run_worker(settings: Settings, worker: WorkerSettings) -> None:
                 ) from error
             folder.condemn()
             raise TurnfoldError(
-                f"the state folder {folder.path} is damaged: {error}; start the worker again, and it rebuilds it"
+                f"the state folder {folder.path} is damaged: {error}; the next start rebuilds it"
             ) from error
 
 
