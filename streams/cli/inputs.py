@@ -1,5 +1,7 @@
 """What every command that reads files shares: its options, and how it reports what it could not read."""
 
+import json
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +14,7 @@ from turnfold.streams.sources.opening import check_readable, name_of
 from turnfold.streams.sources.reading import FORMATS, read_file
 
 DONE_WITH_REJECTIONS = 1
+SKIPPED_TYPES_SHOWN = 3
 
 
 def files_argument(required: bool = False) -> Callable[[Command], Command]:
@@ -64,17 +67,35 @@ class InputReport:
         is_empty = True
         for batch in batches:
             is_empty = False
-            self.skipped.update(batch.skipped)
-            for rejection in batch.rejections:
-                self.reject(*rejection)
-            yield batch
+            yield self.note(batch)
         if is_empty:
             click.echo(printable(f"turnfold: {name_of(file)} is empty"), err=True)
+
+    def note(self, batch: Batch) -> Batch:
+        self.skipped.update(batch.skipped)
+        for rejection in batch.rejections:
+            self.reject(*rejection)
+        return batch
 
     def reject(self, file: str, line: int, reason: object) -> None:
         """Also for what is refused after reading, such as an id that was used before."""
         self.rejected += 1
-        click.echo(Rejection(file, line, str(reason)), err=True)
+        # Through sys.stderr as it is now, which a progress bar replaces so as to stay below the text.
+        print(Rejection(file, line, str(reason)), file=sys.stderr)
+
+    def summarize(self, done: str, count: int, as_json: bool) -> None:
+        """One line on standard output, such as `Sent 12 events; 1 rejected`."""
+        if as_json:
+            click.echo(json.dumps({done: count, "rejected": self.rejected, "skipped": self.skipped}))
+            return
+        clauses = [f"{done.capitalize()} {count:,} event{'' if count == 1 else 's'}"]
+        if self.rejected:
+            clauses.append(f"{self.rejected:,} rejected")
+        if self.skipped:
+            types = [f"{type} {count:,}" for type, count in self.skipped.most_common(SKIPPED_TYPES_SHOWN)]
+            more = ", ..." if len(self.skipped) > len(types) else ""
+            clauses.append(f"{self.skipped.total():,} skipped ({', '.join(types)}{more})")
+        click.echo(printable("; ".join(clauses)))
 
     def exit_if_rejected(self) -> None:
         if self.rejected:

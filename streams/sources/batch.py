@@ -44,6 +44,9 @@ class Batch:
     skipped: Counter[str] = field(default_factory=Counter)
     """Records that carry no conversation state, by type."""
 
+    def place(self, index: int) -> tuple[str, int]:
+        return self.file, self.lines[index]
+
     def add(self, line: int, outcome: Outcome, authorities: Collection[str] | None) -> None:
         if isinstance(outcome, Skipped):
             self.skipped[outcome.type[:SKIPPED_TYPE_CHARACTERS_MAX]] += 1

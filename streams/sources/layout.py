@@ -35,7 +35,8 @@ def _spans_lines(head: bytes, is_all: bool) -> bool | None:
     if not newline and not is_all:
         return None
     if _LIST_OR_EXPORT.match(first):
-        return True
+        # Inside a list, a comma would stand between two objects.
+        return sum(map(is_whole_object, rest.split(b"\n", 2)[:2])) < 2
     if not first.startswith(b"{") or is_whole_object(first):
         return False
     following = rest.lstrip()[:1]

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Self
 
 from msgspec import msgpack
@@ -10,7 +11,7 @@ from msgspec import msgpack
 from turnfold.schemas.events import Event
 from turnfold.schemas.validation import quoted, same_body
 from turnfold.streams.errors import TurnfoldError
-from turnfold.streams.sources.batch import Batch
+from turnfold.streams.sources.batch import Batch, Rejection
 from turnfold.streams.sources.dumps.columns import Order
 
 BATCH_BYTES = 1024 * 1024
@@ -19,11 +20,20 @@ _encode = msgpack.Encoder().encode
 _decode = msgpack.Decoder(Event).decode
 
 
+@dataclass(slots=True)
+class MergedBatch(Batch):
+    """Its events come from several files."""
+
+    files: list[str] = field(default_factory=list)
+
+    def place(self, index: int) -> tuple[str, int]:
+        return self.files[index], self.lines[index]
+
+
 class History:
     """Add every row, then read them in order. Use it in a `with` block."""
 
     def __init__(self) -> None:
-        self.repeats = 0
         # With no name, the database is a temporary file that outlives no crash.
         self._database = sqlite3.connect("")
         self._database.executescript(
@@ -54,24 +64,32 @@ class History:
     def batches(self) -> Iterator[Batch]:
         """Conversation by conversation, each id once, and each event with the `admitted_at` of a replay."""
         names = list(self._files)
-        batch, size = Batch(""), 0
+        batch, size = MergedBatch(""), 0
         conversation_id, latest = None, 0
         row_of: dict[str, int] = {}
         for row, encoded, file, line in self._in_order():
-            if size >= BATCH_BYTES or batch.file != names[file]:
+            if size >= BATCH_BYTES:
                 yield batch
-                batch, size = Batch(names[file]), 0
+                batch, size = MergedBatch(""), 0
             size += len(encoded)
             event = _decode(encoded)
             if event.conversation_id != conversation_id:
                 conversation_id, latest, row_of = event.conversation_id, 0, {}
+            # A repeat is dropped here, or each new import would add its dead letter again.
             if (first := row_of.setdefault(event.event_id, row)) != row:
-                self._drop_repeat(event, first, batch, line)
+                if same_body(event, self._event_at(first)):
+                    batch.skipped["repeat"] += 1
+                else:
+                    reason = (
+                        f"id_reused: an earlier row has the id {quoted(event.event_id)} and other content"
+                    )
+                    batch.rejections.append(Rejection(names[file], line, reason))
                 continue
             if event.admitted_at is None:
                 event.admitted_at = latest if event.observed_at is None else event.observed_at
             latest = max(latest, event.admitted_at) if len(row_of) > 1 else event.admitted_at
             batch.events.append(event)
+            batch.files.append(names[file])
             batch.lines.append(line)
         yield batch
 
@@ -81,14 +99,10 @@ class History:
         with _temporary_space():
             yield from self._database.execute(f"SELECT rowid, event, file, line FROM row ORDER BY {order}")
 
-    def _drop_repeat(self, event: Event, first_row: int, batch: Batch, line: int) -> None:
-        (first,) = self._database.execute("SELECT event FROM row WHERE rowid = ?", [first_row]).fetchone()
-        if same_body(event, _decode(first)):
-            self.repeats += 1
-        else:
-            batch.reject(
-                line, f"id_reused: an earlier row has the id {quoted(event.event_id)} and other content"
-            )
+    def _event_at(self, row: int) -> Event:
+        (encoded,) = self._database.execute("SELECT event FROM row WHERE rowid = ?", [row]).fetchone()
+        event: Event = _decode(encoded)
+        return event
 
 
 @contextmanager
