@@ -28,6 +28,9 @@ def open_database(path: Path, memory_bytes: int) -> rocksdict.Rdict:
     options.set_max_background_jobs(2)
     options.set_max_open_files(512)
     options.set_keep_log_file_num(2)
+    # A manifest that is appended to keeps the first and last keys of deleted files, erased ones among them.
+    options.set_max_manifest_file_size(1)
+    options.set_manifest_preallocation_size(4096)
     database = rocksdict.Rdict(str(path), options)
     database.set_write_options(unlogged())
     return database

@@ -306,6 +306,7 @@ class Store:
             thorough.set_bottommost_level_compaction(rocksdict.BottommostLevelCompaction.force_optimized())
             self._db.compact_range(data, data + PAST_DATA, thorough)
             self._db.delete(marker)
+            self._db.flush()  # For a new manifest, without the files that the compaction replaced.
 
     def close(self, keep: bool = True) -> None:
         """With `keep`, what waits in memory is written first."""

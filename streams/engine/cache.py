@@ -3,17 +3,19 @@
 from collections import OrderedDict
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial
+from typing import Protocol
 
 from turnfold.schemas.events import Event
 from turnfold.schemas.log import NewerLogFormat, events_of
 from turnfold.streams.engine.transaction import Folded
-from turnfold.streams.engine.workspace import Workspace
 from turnfold.streams.errors import TurnfoldError
+from turnfold.streams.kafka.control import Control
 from turnfold.streams.kafka.partitioner import conversation_hash
+from turnfold.streams.kafka.schemas import Schemas
 from turnfold.tables.changes import Changes
 from turnfold.tables.conversation import Conversation
 from turnfold.tables.ranking import Ranking
-from turnfold.tables.store import StoreError
+from turnfold.tables.store import Store, StoreError
 
 SLICE_ENTRIES = 4096
 SLICE_BYTES = 16_000_000
@@ -22,10 +24,21 @@ NOT_A_RULE_FAILURE = (TurnfoldError, StoreError, NewerLogFormat, MemoryError)
 """What can come out of a rule and yet be no fault of the event's."""
 
 
+class Holdings(Protocol):
+    """A worker's workspace, or a rebuild's."""
+
+    @property
+    def store(self) -> Store: ...
+    @property
+    def schemas(self) -> Schemas: ...
+    @property
+    def control(self) -> Control: ...
+
+
 class Waker:
     """Folds conversations from the store. It holds no state, so any thread may use it."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Holdings) -> None:
         self._store, self._schemas, self._layout = (
             workspace.store,
             workspace.schemas,

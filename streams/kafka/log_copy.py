@@ -37,6 +37,7 @@ def copy_log(
     ends: Mapping[int, int],
     only: str | None = None,
     spare_bytes: Callable[[], int] = lambda: 0,
+    on_run: Callable[[list[Message]], None] = lambda _: None,
 ) -> Iterator[int]:
     """Brings each shard of `ends` up to that offset, leaving erased conversations out.
 
@@ -55,6 +56,7 @@ def copy_log(
                 else records
             )
             _append(cluster, control, store, shard, kept, reader.positions[shard])
+            on_run(kept)
             while store.unwritten_bytes > store.unwritten_bytes_max + spare_bytes():
                 store.write_oldest()
             yield len(records)
