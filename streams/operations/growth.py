@@ -77,9 +77,10 @@ def _check_count(layout: Layout, partitions: int) -> None:
             f"`events` has a partition for each of its {layout.shards} shards, and cannot change"
         )
     if partitions not in valid:
+        listed = ", ".join(map(str, valid))
         raise TurnfoldError(
             f"cannot go from {layout.partitions} partitions to {partitions}: the count must be a multiple of "
-            f"the present one that divides the {layout.shards} shards; use one of {', '.join(map(str, valid))}"
+            f"the present one that divides the {layout.shards} shards; use one of {listed}"
         )
 
 
