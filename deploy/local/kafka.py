@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from turnfold.local.errors import LocalError
 from turnfold.local.java import QUICK_START, Progress, classpath, java
-from turnfold.local.process import LOOPBACK, Child, free_port, is_free, locked
+from turnfold.local.process import LOOPBACK, Child, free_port, locked, require_free
 from turnfold.local.security import Security
 
 KAFKA_VERSION = "4.4.0"
@@ -98,8 +97,7 @@ class LocalKafka:
         """Starts nodes that are not running. They come up only once most of the cluster runs."""
         nodes = nodes or (1,)
         for node in nodes:
-            if not is_free(port := self.ports[node - 1]):
-                raise LocalError(f"port {port} is in use; stop what listens there, or choose another port")
+            require_free(self.ports[node - 1])
             command = [*self._java, "kafka.Kafka", str(self._write_properties(node, self.data_dir(node)))]
             self._running[node] = Child("Kafka", command, self.folder / f"broker-{node}.log")
         if wait:

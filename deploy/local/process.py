@@ -109,6 +109,11 @@ def is_free(port: int) -> bool:
     return True
 
 
+def require_free(port: int) -> None:
+    if not is_free(port):
+        raise LocalError(f"port {port} is in use; stop what listens there, or choose another port")
+
+
 def free_port() -> int:
     """A loopback port that nothing listens on, and that this function has not returned before."""
     chance = random.SystemRandom()
