@@ -25,7 +25,7 @@ _COLUMNS = {
 }
 _COLUMN_OF = {name.replace("_", ""): name for name in _COLUMNS} | {"payload": "body"}
 _NOT_A_LETTER = re.compile(r"[\W_]+")
-_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(?:\.0*)?")
+_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(?:\.(?!000$)0*)?")  # 1.000 may be a thousand
 _PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 _TRUTH = dict.fromkeys(("true", "t", "yes", "1"), True) | dict.fromkeys(("false", "f", "no", "0"), False)
 
@@ -65,8 +65,6 @@ def read_row(row: dict[str, Any], spelling: TimeSpelling) -> tuple[Order, Event]
         row.setdefault("event_id", row["id"])
     elif "event_id" not in row:
         raise Rejected("invalid", 'the row has no "id"')
-    if row.get("type") == "delta":
-        row.setdefault("text", "")
     event = event_from_dict(row)
     validate(event, None)
     return _order(row, times, event), event

@@ -102,8 +102,10 @@ def _row(columns: list[str | None], cells: list[str]) -> dict[str, Any] | Reject
         if cell and column:
             if column in _FREE_TEXT:
                 # The word is somebody's text, unless this dump spells its other NULLs that way.
-                if cell not in _NULLS or cells.count(cell) == 1 or (column == "text" and "delta" in cells):
+                if cell not in _NULLS or cells.count(cell) == 1:
                     row[column] = cell
             elif (value := cell.strip()) not in _NULLS:
                 row[column] = value
+    if "text" in columns and row.get("type", "").lower() == "delta":
+        row["text"] = cells[columns.index("text")]  # It cannot be NULL.
     return row

@@ -5,7 +5,6 @@
 Any input may be rejected, but only by a rejection or a TurnfoldError, and every event must encode.
 """
 
-import contextlib
 import json
 import sys
 from pathlib import Path
@@ -15,14 +14,9 @@ import atheris
 with atheris.instrument_imports(include=["turnfold.streams.sources"]):
     from tests.streams.sources import bus, test_avro, test_dumps, test_github, test_opencode, test_reading
     from tests.streams.sources.files import jsonl
-    from turnfold.schemas.codec import EVENTS
-    from turnfold.streams.errors import TurnfoldError
+    from tests.streams.sources.fuzzing import read_every_way
     from turnfold.streams.sources import avro  # noqa: F401
-    from turnfold.streams.sources.dumps.ordering import History
-    from turnfold.streams.sources.dumps.reading import load_dump
-    from turnfold.streams.sources.dumps.times import TimeSpelling
     from turnfold.streams.sources.opencode import adapter  # noqa: F401
-    from turnfold.streams.sources.reading import read_file
 
 
 def seeds():
@@ -33,16 +27,6 @@ def seeds():
     texts += [jsonl(test_github.pull("closed"), test_github.check_run("queued"))]
     texts += [json.dumps(test_opencode.export("x"), indent=1), jsonl(*rows), test_dumps.as_csv(rows)]
     return [*map(str.encode, texts), test_avro.container("a", "b", codec="deflate")]
-
-
-def read_every_way(path):
-    with contextlib.suppress(TurnfoldError):
-        for batch in read_file(path):
-            EVENTS.encode(batch.events)
-    with contextlib.suppress(TurnfoldError), History() as history:
-        list(load_dump(history, path, TimeSpelling()))
-        for batch in history.batches():
-            EVENTS.encode(batch.events)
 
 
 def main():

@@ -118,6 +118,11 @@ def test_a_missing_column_is_named(load, column):
         load(as_csv([{name: value for name, value in row("a").items() if name != column}]))
 
 
+def test_a_delta_is_not_emptied_for_want_of_its_column(load):
+    _, rejections = load(as_csv([row("a", type="delta", message_id="m", part_id="p")]))
+    assert '"text"' in rejections[2]
+
+
 def test_the_caller_may_name_the_conversation(load):
     (event,), _ = load("id,created_at,ts,turn_seq,type\na,1,1,1,revert", conversation_id="given")
     assert event.conversation_id == "given"
@@ -131,6 +136,7 @@ def test_the_caller_may_name_the_conversation(load):
         ("c,x,1,1772359200,1,revert", "--epoch-unit"),
         ("c,x,1,1.77236E+12,1,revert", "not a time"),
         ("c,x,1,1,1.5,revert", "turn_seq"),
+        ("c,x,1,1,1.000,revert", "turn_seq"),
         ("c,,1,1,1,revert", '"id"'),
         ("c,x,,,,revert", "to be ordered by"),
         ("c,x,1,1,1", "5 cells"),
