@@ -7,7 +7,6 @@ import subprocess
 import urllib.request
 
 import psutil
-import pytest
 
 from tests.workers import TURNFOLD, eventually
 from tests.workloads import write_jsonl
@@ -15,19 +14,20 @@ from turnfold.local.discovery import running_brokers
 from turnfold.local.process import LOOPBACK, Child, free_port
 from turnfold.streams.cli.dev import SAMPLE
 
-# A file's events are admitted at their own times, and the pipeline's at the broker's.
-ADMISSION_TIMES = {"admitted_at", "updated_at"}
+# A file's events are admitted at their own times, and the pipeline's at the broker's. An event with no
+# time borrows that one, and so does a turn that it ends.
+ADMISSION_TIMES = {"admitted_at", "updated_at", "ended_at"}
 
 
 def turnfold(*arguments, **options):
     return subprocess.run([*TURNFOLD, *map(str, arguments)], capture_output=True, text=True, **options)
 
 
-def snapshots(done, status=0, without=ADMISSION_TIMES):
+def snapshots(done, status=0):
     assert done.returncode == status, done.stderr
 
     def kept(fields):
-        return {name: value for name, value in fields.items() if name not in without}
+        return {name: value for name, value in fields.items() if name not in ADMISSION_TIMES}
 
     return [json.loads(line, object_hook=kept) for line in done.stdout.splitlines()]
 
@@ -38,7 +38,8 @@ def on(settings):
 
 def claim(event_id, state):
     body = {"type": "claim", "kind": "state_change", "authority": "runtime", "state": state}
-    return {"conversation_id": "c", "event_id": event_id, **body, "subject": {"type": "job", "id": "1"}}
+    envelope = {"conversation_id": "c", "event_id": event_id, "observed_at": 1_700_000_000_000}
+    return {**envelope, **body, "subject": {"type": "job", "id": "1"}}
 
 
 def test_it_serves_until_ctrl_c_and_its_folder_is_there_at_the_next_start(tmp_path):
@@ -66,11 +67,7 @@ def test_it_serves_until_ctrl_c_and_its_folder_is_there_at_the_next_start(tmp_pa
 
     again = turnfold("dev", "--once", "--json", "--dir", folder)
     assert "Sent" not in again.stderr
-    in_files = snapshots(turnfold("replay", "--json", SAMPLE, tmp_path / "more.jsonl"))
-    assert [each for each in snapshots(again) if each["conversation_id"] != "c"] == [
-        each for each in in_files if each["conversation_id"] != "c"
-    ]
-    assert "c" in [each["conversation_id"] for each in snapshots(again)]
+    assert snapshots(again) == snapshots(turnfold("replay", "--json", SAMPLE, tmp_path / "more.jsonl"))
 
 
 def test_the_sample_never_goes_to_a_cluster_that_only_a_variable_names(pipeline):
@@ -106,7 +103,6 @@ def test_it_ends_with_the_cause_when_its_worker_dies(settings, tmp_path):
         assert "turnfold: the worker ended with status -9" in dev.output()
 
 
-@pytest.mark.timeout(400)
 def test_it_agrees_with_replay_on_every_recording_and_webhook(settings, shared):
     folders = ("opencode-stream", "opencode-export", "kilo-stream", "github-webhooks")
     files = sorted(path for name in folders for path in (shared / "data" / name).rglob("*") if path.is_file())

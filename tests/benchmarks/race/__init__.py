@@ -1,0 +1,1 @@
+"""turnfold beside Kafka Streams and Quix Streams, measured from outside on one broker."""
