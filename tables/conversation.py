@@ -32,27 +32,34 @@ class Conversation:
         "_released_id_bytes",
         "_seqs",
         "_session",
-        "_streaming",
+        "_stream",
+        "_stream_bytes",
+        "_stream_message_id",
+        "_stream_part_id",
+        "_stream_start",
         "admitted_at",
         "conversation_id",
         "history",
         "projection",
         "ranking",
-        "watermark",
     )
 
     def __init__(self, conversation_id: str, ranking: Ranking, archive: Archive | None = None) -> None:
         self.conversation_id = conversation_id
         self.ranking = ranking
-        self.watermark = 0
         self.admitted_at = 0  # the latest so far
         self.history = History(archive)
         self.projection = Projection(ranking)
         self._recent = self.history.recent
         self._seqs: dict[str, int] = {}
         self._session: Session | None = None
-        self._streaming: LoggedPart | None = None  # the part that the last delta went to
         self._released_id_bytes = 0
+        # Most events are deltas that continue the one before. Such a run is only measured here,
+        # and its part learns of it when it ends: reaching the part would cost several cache misses.
+        self._stream: LoggedPart | None = None
+        self._stream_message_id: str | None = None
+        self._stream_part_id: str | None = None
+        self._stream_start = self._stream_bytes = 0
 
     def admit(self, event: Event, changes: Changes | None = None) -> bool:
         """Gives a valid event its `seq`, and folds it. Returns False for a repeat.
@@ -60,36 +67,50 @@ class Conversation:
         Raises Rejected, with nothing changed, if the id was used for something else.
         With no `changes` no record is built, and the state ends the same.
         """
-        seq = self.watermark + 1
-        first_seq = self._seqs.setdefault(event.event_id, seq)
-        if first_seq != seq:
-            self._check_repeat(event, first_seq)
+        seqs = self._seqs
+        seq = len(seqs) + 1
+        if seqs.setdefault(event.event_id, seq) != seq:
+            self._check_repeat(event, seqs[event.event_id])
             return False
         admitted_at = event.admitted_at
         if admitted_at is None:
-            admitted_at = event.admitted_at = (
-                self.admitted_at if event.observed_at is None else event.observed_at
-            )
+            admitted_at = self.admitted_at if event.observed_at is None else event.observed_at
+            event.admitted_at = admitted_at
         if admitted_at > self.admitted_at or seq == 1:
             self.admitted_at = admitted_at
-        self.watermark = event.seq = seq
+        event.seq = seq
         self._recent.append(event)
 
-        if type(event) is Delta:
-            part = self._streaming
-            if part is not None and part.part_id == event.part_id and part.message_id == event.message_id:
-                part.append(event)
-            else:
-                self._streaming = (self._session or self.session).transcript.apply_delta(event, changes)
-        elif type(event) is Claim:
+        if (
+            type(event) is Delta
+            and event.part_id == self._stream_part_id
+            and event.message_id == self._stream_message_id
+            and (event.offset is None or event.offset == self._stream_bytes)
+        ):
+            self._stream_bytes += len(event.text.encode())
+            return True
+
+        if self._stream is not None:
+            self._end_stream(self._stream, seq)
+        if type(event) is Claim:
             self.projection.apply(event, changes)
-        else:
-            self._streaming = None
-            if type(event) is Part:
-                (self._session or self.session).transcript.apply_part(event, changes)
-            else:
-                (self._session or self.session).apply(event, changes)
+        elif type(event) is Part:
+            (self._session or self.session).transcript.apply_part(event, changes)
+        elif type(event) is not Delta:
+            (self._session or self.session).apply(event, changes)
+        elif part := (self._session or self.session).transcript.apply_delta(event, changes):
+            self._stream, self._stream_message_id, self._stream_part_id = (
+                part,
+                event.message_id,
+                event.part_id,
+            )
+            self._stream_start, self._stream_bytes = seq + 1, part.text_bytes
         return True
+
+    def _end_stream(self, part: LoggedPart, before_seq: int) -> None:
+        if self._stream_start < before_seq:
+            part.extend(range(self._stream_start, before_seq), self._stream_bytes)
+        self._stream = self._stream_part_id = self._stream_message_id = None
 
     def _check_repeat(self, event: Event, first_seq: int) -> None:
         if not same_body(event, self.history.event(first_seq)):
@@ -100,8 +121,15 @@ class Conversation:
             )
 
     @property
+    def watermark(self) -> int:
+        """The last seq applied."""
+        return len(self._seqs)
+
+    @property
     def session(self) -> Session:
-        """Made when first needed: many conversations hold only claims."""
+        """With every delta applied. It is made when first needed: many conversations hold only claims."""
+        if self._stream is not None:
+            self._end_stream(self._stream, self.watermark + 1)
         if self._session is None:
             self._session = Session(
                 self.conversation_id, self.ranking.reducer_version, self.history, self.projection
@@ -124,23 +152,23 @@ class Conversation:
 
     def release(self, seq: int) -> None:
         """Drops the events up to `seq` from memory. The archive must have them by now."""
-        id_bytes = self._recent_id_bytes()
-        self.history.release(seq)
-        self._released_id_bytes += id_bytes - self._recent_id_bytes()
-
-    def _recent_id_bytes(self) -> int:
-        # One id stands for the rest, since measuring each would slow every event.
-        return len(self._recent) * len(self._recent[-1].event_id) if self._recent else 0
+        history, recent = self.history, self._recent
+        count = min(seq - history.released, len(recent))
+        if count > 0:
+            # One id stands for the rest, since measuring each would slow every event.
+            self._released_id_bytes += count * len(recent[count - 1].event_id)
+            history.released += count
+            del recent[:count]
 
     @property
     def size(self) -> int:
         """An estimate of the bytes held once every event is released."""
-        projection = self.projection
+        projection, count, recent = self.projection, len(self._seqs), self._recent
+        id_bytes = self._released_id_bytes + (len(recent) * len(recent[-1].event_id) if recent else 0)
         return (
             _CONVERSATION_BYTES
-            + self.watermark * _EVENT_BYTES
-            + self._released_id_bytes
-            + self._recent_id_bytes()
+            + count * _EVENT_BYTES
+            + id_bytes
             + len(projection.journal) * _STANDING_BYTES
             + len(projection.contests) * _SUBJECT_BYTES
             + projection.text_bytes
@@ -149,14 +177,15 @@ class Conversation:
 
     def summary(self) -> Summary:
         busy, attention = (False, False) if self._session is None else self._session.status()
+        projection, watermark = self.projection, len(self._seqs)
         return Summary(
             self.conversation_id,
-            self.watermark,
+            watermark,
             self.ranking.reducer_version,
-            self.watermark,
-            self.projection.hash(),
+            watermark,
+            projection.hash(),
             busy,
             attention,
-            self.projection.open_conflicts,
+            projection.open_conflicts,
             self.admitted_at,
         )

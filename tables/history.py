@@ -39,9 +39,3 @@ class History:
             ascending = sorted(archived)
             found.update(zip(ascending, self._archive(ascending), strict=True))
         return found
-
-    def release(self, seq: int) -> None:
-        count = min(seq - self.released, len(self.recent))
-        if count > 0:
-            del self.recent[:count]
-            self.released += count

@@ -25,7 +25,8 @@ class LoggedPart(Struct, eq=False, gc=False):
     """Anything but scaffolding. Unknown part types count."""
     text_seq: int = 0
     """The event that gave the start of the text, or 0."""
-    delta_seqs: list[int] | None = None
+    delta_runs: list[range] | None = None
+    """The seqs of the deltas that follow it."""
     text_bytes: int = 0
     unsettled: bool = False
     """Deltas have come since it was last sent."""
@@ -43,27 +44,30 @@ class LoggedPart(Struct, eq=False, gc=False):
             self.text_bytes = len(text) if text.isascii() else len(text.encode())
         elif self.text_bytes:
             return True
-        self.text_seq, self.delta_seqs = event.seq, None
+        self.text_seq, self.delta_runs = event.seq, None
         return True
 
     def append(self, event: Delta) -> bool:
         """False if the delta's offset is not the end of the text."""
         if event.offset is not None and event.offset != self.text_bytes:
             return False
-        text = event.text
-        self.text_bytes += len(text) if text.isascii() else len(text.encode())
-        if self.delta_seqs is None:
-            self.delta_seqs = [event.seq]
-        else:
-            self.delta_seqs.append(event.seq)
+        self.extend(range(event.seq, event.seq + 1), self.text_bytes + len(event.text.encode()))
         return True
+
+    def extend(self, seqs: range, text_bytes: int) -> None:
+        """Takes consecutive deltas, which bring the text to this length."""
+        self.text_bytes = text_bytes
+        if self.delta_runs is None:
+            self.delta_runs = [seqs]
+        else:
+            self.delta_runs.append(seqs)
 
     def show(self, events: Mapping[int, Event]) -> TranscriptPart:
         """`events` must hold `seqs_of([self])`."""
         text = cast("Part | Delivery", events[self.text_seq]).text if self.text_seq else None
-        if self.delta_seqs:
+        if self.delta_runs:
             deltas = cast("Mapping[int, Delta]", events)
-            text = (text or "") + "".join([deltas[seq].text for seq in self.delta_seqs])
+            text = (text or "") + "".join([deltas[seq].text for run in self.delta_runs for seq in run])
         if not self.seq:
             return TranscriptPart(self.part_id, self.position, "text", text, None, None, None, None)
         return show_event(cast("Part", events[self.seq]), self.position, text)
@@ -83,6 +87,6 @@ def seqs_of(parts: Iterable[LoggedPart]) -> list[int]:
             seqs.append(part.seq)
         if part.text_seq and part.text_seq != part.seq:
             seqs.append(part.text_seq)
-        if part.delta_seqs:
-            seqs += part.delta_seqs
+        for run in part.delta_runs or ():
+            seqs += run
     return seqs

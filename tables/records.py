@@ -5,16 +5,9 @@ from turnfold.tables.row import UNPLACED, Row
 from turnfold.tables.turn import TurnState
 
 
-def _sort_key(row: Row) -> str:
-    """Place, then id, in hexadecimal: plain ASCII compares alike in every language."""
-    return ((row.place + UNPLACED).to_bytes(9) + row.message_id.encode()).hex()
-
-
 def row_record(row: Row, turn: TurnState) -> TranscriptRow:
-    sort_key = _sort_key(turn.opener)
-    if row is not turn.opener:
-        # The dot sorts below every digit, so the row stays ahead of a turn whose id merely extends its own.
-        sort_key = f"{sort_key}.{_sort_key(row)}"
+    # The dot sorts below every digit, so a row stays ahead of a turn whose id merely extends its own.
+    sort_key = turn.sort_key if row is turn.opener else f"{turn.sort_key}.{row.sort_key()}"
     return TranscriptRow(
         row.role,
         row.turn_id,
@@ -47,7 +40,7 @@ def turn_record(
     opener, ending = turn.opener, turn.ending
     last = turn.last or opener
     error, ended_at = (None, None) if ending is None else (ending.error, ending.time)
-    if outcome != "running" and turn.last_row_outcome():
+    if turn.own is not None and turn.last_row_outcome():
         error = last.error or error
         ended_at = last.error_at if last.completed_at is None else last.completed_at
     cost, input_tokens, output_tokens = turn.usage.totals()
@@ -56,7 +49,7 @@ def turn_record(
         seq,
         reducer_version,
         opener.message_id,
-        _sort_key(opener),
+        turn.sort_key,
         outcome,
         error if outcome == "failed" else None,
         retry if retry is not None and retry.message_id == opener.message_id else None,

@@ -15,7 +15,6 @@ class Row(Struct, eq=False, gc=False):
     """It names its turn by id, so that a conversation holds no reference cycle."""
 
     message_id: str
-    parts: dict[str, LoggedPart] = field(default_factory=dict)
     role: Role = "user"
 
     # The event that first showed it. The seq is 0 while only its parts are known.
@@ -47,6 +46,7 @@ class Row(Struct, eq=False, gc=False):
     output_tokens: int | None = None
     basis: Basis | None = None
 
+    parts: dict[str, LoggedPart] = field(default_factory=dict)
     part_count: int = 0
     """Removed ones too, so that positions are never reused."""
     output_count: int = 0
@@ -96,6 +96,10 @@ class Row(Struct, eq=False, gc=False):
             return self.first_time if self.created_place is None else self.created_place
         return UNPLACED + self.first_seq if self.queued_at is None else self.queued_at
 
+    def sort_key(self) -> str:
+        """Place, then id, in hexadecimal: plain ASCII compares alike in every language."""
+        return ((self.place + UNPLACED).to_bytes(9) + self.message_id.encode()).hex()
+
     def has_ended(self) -> bool:
         return self.completed_at is not None or self.error is not None
 
@@ -104,19 +108,6 @@ class Row(Struct, eq=False, gc=False):
         return (
             self.error is not None and not self.stopped and not self.output_count and self.role == "assistant"
         )
-
-    def text_bytes(self) -> int:
-        """The length of the strings that `update` may have kept."""
-        size = len(self.parent_id or "") + len(self.finish or "") + len(self.effort or "")
-        return size + len(self.model or "") + len(self.agent or "") + error_bytes(self.error)
-
-    def add_part(self, part_id: str) -> LoggedPart | None:
-        """None if that part was removed."""
-        if self.removed_parts is not None and part_id in self.removed_parts:
-            return None
-        part = self.parts[part_id] = LoggedPart(self.message_id, part_id, self.part_count)
-        self.part_count += 1
-        return part
 
     def remove_part(self, part_id: str) -> LoggedPart | None:
         if self.removed_parts is None:

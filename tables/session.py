@@ -86,10 +86,13 @@ class Session:
         elif type(event) is Revert:
             transcript.apply_revert(event)
         self._status = None
-        self.turns.refile()
-        self._offer_retry()
+        turns = self.turns
+        turns.refile()
+        if self.retry is not None or (turns.last is not None and turns.last.own == "failed"):
+            self._offer_retry()
         self._publish_rows(event.seq, changes)
-        self._publish_turns(event.seq, changes)
+        if turns.touched:
+            self._publish_turns(event.seq, changes)
 
     def _apply_delivery(self, event: Delivery, changes: Changes | None) -> None:
         row = self.transcript.apply_delivery(event)
@@ -120,7 +123,7 @@ class Session:
 
     def _offer_retry(self) -> None:
         last, plan = self.turns.last, None
-        has_failed = last is not None and last.opener.role == "user" and last.own_outcome() == "failed"
+        has_failed = last is not None and last.opener.role == "user" and last.own == "failed"
         if last is not None and has_failed and not self.transcript.hidden and not self.signals.busy():
             plan = plan_for(self._conversation_id, last)
         if plan != self.retry:
@@ -131,7 +134,8 @@ class Session:
 
     def _publish_rows(self, seq: int, changes: Changes | None) -> None:
         publisher, touched = self.transcript.publisher, self.turns.touched_rows
-        before, after = publisher.last_native, self.turns.last_native_row()
+        turn = self.turns.last_native
+        before, after = publisher.last_native, None if turn is None else turn.last or turn.opener
         if before is not after:
             # An empty failure shows only while it is the last native row.
             publisher.last_native = after
@@ -149,7 +153,7 @@ class Session:
         touched = self.turns.touched
         for turn in touched:
             opener, was_shown = turn.opener, turn.shown
-            turn.shown = turn.exists() and not opener.hidden
+            turn.shown = opener.turn_id == opener.message_id and not opener.hidden
             if changes is not None and (turn.shown or was_shown):
                 record = self.turn_record(turn, seq) if turn.shown else None
                 changes.turns[self._conversation_id, opener.message_id] = record

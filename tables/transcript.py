@@ -6,7 +6,7 @@ from turnfold.tables.history import History
 from turnfold.tables.parentage import Parentage
 from turnfold.tables.parts import LoggedPart
 from turnfold.tables.publisher import Publisher
-from turnfold.tables.row import Row
+from turnfold.tables.row import Row, error_bytes
 from turnfold.tables.timing import time_of
 from turnfold.tables.turns import Turns
 
@@ -54,19 +54,15 @@ class Transcript:
         if became_native:
             self._make_native(row, event.seq)
 
-        turns, parent_id, text_bytes = self.turns, row.parent_id, row.text_bytes() if row.turn_id else 0
-        usage = turns.by_id[row.turn_id].usage if row.turn_id and row.role == "assistant" else None
-        if usage is not None:
-            usage.count(row, -1)
-        changed = row.update(event, native)
-        if usage is not None:
-            usage.count(row, 1)
-        if row.has_ended():
+        turns, parent_id = self.turns, row.parent_id
+        turn = turns.by_id[row.turn_id] if row.turn_id else None
+        changed = row.update(event, native) if turn is None else turn.update(row, event, native)
+        if row.completed_at is not None or row.error is not None:
             self.publisher.settle(row)
-        if row.turn_id and not changed and not became_native:
+        if turn is not None and not changed and not became_native:
             return None
 
-        self.size += row.text_bytes() - text_bytes
+        self.size += _kept_bytes(event)
         self._position(row, relink=row.parent_id is not parent_id)
         turns.touched[turns.by_id[row.turn_id]] = turns.touched_rows[row] = None
         return row
@@ -173,8 +169,13 @@ class Transcript:
         return row
 
     def _new_part(self, row: Row, part_id: str) -> LoggedPart | None:
+        """None if that part was removed."""
+        if row.removed_parts is not None and part_id in row.removed_parts:
+            return None
+        part = row.parts[part_id] = LoggedPart(row.message_id, part_id, row.part_count)
+        row.part_count += 1
         self.size += _PART_BYTES + len(part_id)
-        return row.add_part(part_id)
+        return part
 
     def _make_native(self, row: Row, seq: int) -> None:
         row.native_seq = seq
@@ -213,3 +214,10 @@ class Transcript:
             del self.rows[row.message_id]
             self._removed.add(row.message_id)
         self._parentage.unlink(rows)
+
+
+def _kept_bytes(event: Message) -> int:
+    """The length of the strings that a row may keep of it."""
+    size = len(event.parent_id or "") + len(event.finish or "") + len(event.effort or "")
+    size += len(event.model or "") + len(event.agent or "")
+    return size if event.error is None else size + error_bytes(event.error)

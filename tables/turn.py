@@ -1,9 +1,8 @@
 """One turn: its rows in order, and the evidence of how it ended."""
 
-from collections.abc import Iterator
+from bisect import bisect_left, insort
 
 from msgspec import Struct, field
-from sortedcontainers import SortedList
 
 from turnfold.schemas.events import Error, Message
 from turnfold.schemas.outputs import Outcome
@@ -28,8 +27,8 @@ class TurnState(Struct, eq=False, gc=False):
 
     opener: Row
     usage: Usage = field(default_factory=Usage)
-    followers: SortedList | None = None
-    """Every row but the opener, as (place, id, row)."""
+    followers: list[tuple[int, str, Row]] = field(default_factory=list)
+    """Every row but the opener, sorted, as (place, id, row)."""
     last: Row | None = None
     """The last assistant row."""
     steps: int = 0
@@ -46,44 +45,46 @@ class TurnState(Struct, eq=False, gc=False):
 
     # Where `Turns` has filed it, and whether consumers hold it.
     key: TurnKey = (0, "")
+    sort_key: str = ""
+    own: Outcome | None = None
+    """`own_outcome()` as filed."""
     filed: tuple[bool, ...] = (False,) * 5
     shown: bool = False
-
-    def exists(self) -> bool:
-        return self.opener.turn_id == self.opener.message_id
 
     def add(self, row: Row) -> None:
         row.turn_id = self.opener.message_id
         if row is not self.opener:
-            if self.followers is None:
-                self.followers = SortedList()
-            self.followers.add((row.place, row.message_id, row))
-        self._count(row, 1)
+            insort(self.followers, (row.place, row.message_id, row))
+        if row.role == "assistant":
+            self._count(row, 1)
 
     def discard(self, row: Row) -> None:
         row.turn_id = ""
-        if row is not self.opener and self.followers is not None:
-            self.followers.remove((row.place, row.message_id, row))
-        self._count(row, -1)
-
-    def _count(self, row: Row, sign: int) -> None:
+        if row is not self.opener:
+            del self.followers[bisect_left(self.followers, (row.place, row.message_id))]
         if row.role == "assistant":
-            self.steps += sign
-            self.usage.count(row, sign)
-            if self.followers:
-                self.last = self.followers[-1][2]
-            else:
-                self.last = self.opener if self.steps else None
+            self._count(row, -1)
 
-    def rows(self, start: Row | None = None) -> Iterator[Row]:
+    def _count(self, step: Row, sign: int) -> None:
+        self.steps += sign
+        self.usage.count(step, sign)
+        self.last = self.followers[-1][2] if self.followers else self.opener if self.steps else None
+
+    def update(self, row: Row, event: Message, native: bool) -> bool:
+        """`Row.update` for one of its rows, with the sums kept right."""
+        if row.role != "assistant":
+            return row.update(event, native)
+        self.usage.count(row, -1)
+        changed = row.update(event, native)
+        self.usage.count(row, 1)
+        return changed
+
+    def rows(self, start: Row | None = None) -> list[Row]:
         """In order, from the opener or from `start`."""
         if start is None or start is self.opener:
-            yield self.opener
-            entries = self.followers or ()
-        else:
-            entries = self.followers.irange((start.place, start.message_id)) if self.followers else ()
-        for _, _, row in entries:
-            yield row
+            return [self.opener, *(row for _, _, row in self.followers)]
+        first = bisect_left(self.followers, (start.place, start.message_id))
+        return [row for _, _, row in self.followers[first:]]
 
     def begin_step(self, event: Message) -> Basis:
         """A new assistant row clears the ending. A retry also clears the stop request, and reads again."""

@@ -1,8 +1,7 @@
 """A conversation's turns in order, and the outcomes that depend on that order."""
 
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
-
-from sortedcontainers import SortedList
 
 from turnfold.schemas.outputs import Outcome
 from turnfold.tables.row import Row
@@ -15,6 +14,7 @@ _BEFORE_ALL: TurnKey = (-(2**64), "")
 class Turns:
     """Sorted indexes answer each rule's "last turn that..." without a walk over the conversation.
 
+    They are plain lists: turns nearly always arrive in order, and a late one costs a block move.
     Change turns and rows freely, touch them, and call `refile` before the next question.
     """
 
@@ -41,11 +41,11 @@ class Turns:
         self.touched: dict[TurnState, None] = {}
         self.touched_rows: dict[Row, None] = {}
 
-        self._all = SortedList()
-        self._native = SortedList()  # has a native row
-        self._answered = SortedList()  # has an assistant row
-        self._decided = SortedList()  # its own rows or its ending say how it ended
-        self._open = SortedList()  # superseded, incomplete or running, as other turns and idles have it
+        self._all: list[TurnKey] = []
+        self._native: list[TurnKey] = []  # has a native row
+        self._answered: list[TurnKey] = []  # has an assistant row
+        self._decided: list[TurnKey] = []  # its own rows or its ending say how it ended
+        self._open: list[TurnKey] = []  # superseded, incomplete or running
         self._frontier = _BEFORE_ALL  # the key of the last answered turn
         self.last: TurnState | None = None
         self.last_native: TurnState | None = None
@@ -58,7 +58,8 @@ class Turns:
         """Puts a row in a turn, which it opens if the id is its own."""
         if row.turn_id == turn_id:
             return
-        self.evict(row)
+        if row.turn_id:
+            self.evict(row)
         turn = self.by_id.get(turn_id)
         if turn is None:
             turn = self.by_id[turn_id] = TurnState(row)
@@ -66,10 +67,9 @@ class Turns:
         self.touched[turn] = self.touched_rows[row] = None
 
     def evict(self, row: Row) -> None:
-        if row.turn_id:
-            turn = self.by_id[row.turn_id]
-            turn.discard(row)
-            self.touched[turn] = self.touched_rows[row] = None
+        turn = self.by_id[row.turn_id]
+        turn.discard(row)
+        self.touched[turn] = self.touched_rows[row] = None
 
     def move(self, row: Row, place: int) -> None:
         turn = self.by_id[row.turn_id]
@@ -93,41 +93,38 @@ class Turns:
         if frontier != self._frontier:
             # The open turns that it passed are now superseded, or no longer.
             low, high = sorted((frontier, self._frontier))
-            for _, turn_id in self._open.irange(low, high, inclusive=(True, False)):
+            for _, turn_id in self._open[bisect_left(self._open, low) : bisect_left(self._open, high)]:
                 self.touched[self.by_id[turn_id]] = None
             self._frontier = frontier
 
     def _file(self, turn: TurnState) -> bool:
-        opener = turn.opener
-        filed = _UNFILED
-        if turn.exists():
-            own, answered = turn.own_outcome(), turn.last is not None
-            filed = (
-                True,
-                answered or opener.native_seq > 0,
-                answered,
-                own not in (None, "queued"),
-                own is None,
-            )
-        key = (opener.place, opener.message_id)
-        same_key = key == turn.key
-        if same_key and filed == turn.filed:
+        opener, filed = turn.opener, _UNFILED
+        if opener.turn_id == opener.message_id:
+            own = turn.own = turn.own_outcome()
+            answered = turn.last is not None
+            decided = own is not None and own != "queued"
+            filed = (True, answered or opener.native_seq > 0, answered, decided, own is None)
+        old_key = turn.key
+        moved = opener.place != old_key[0] or not turn.sort_key
+        if not moved and filed == turn.filed:
             return False
+        if moved:
+            turn.key, turn.sort_key = (opener.place, opener.message_id), opener.sort_key()
         indexes = (self._all, self._native, self._answered, self._decided, self._open)
         for index, was_in, is_in in zip(indexes, turn.filed, filed, strict=True):
-            if was_in and not (is_in and same_key):
-                index.remove(turn.key)
-            if is_in and not (was_in and same_key):
-                index.add(key)
-        turn.key, turn.filed = key, filed
+            if was_in and (moved or not is_in):
+                del index[bisect_left(index, old_key)]
+            if is_in and (moved or not was_in):
+                insort(index, turn.key)
+        turn.filed = filed
         return True
 
-    def _last_of(self, index: SortedList) -> TurnState | None:
+    def _last_of(self, index: list[TurnKey]) -> TurnState | None:
         return self.by_id[index[-1][1]] if index else None
 
     def outcome(self, turn: TurnState) -> Outcome:
-        if own := turn.own_outcome():
-            return own
+        if turn.own is not None:
+            return turn.own
         if turn.key < self._frontier:
             return "superseded"
         if turn.last is not None and turn.last.first_seq < self.idle_seq:
@@ -142,19 +139,15 @@ class Turns:
     def last_ended_has_failed(self) -> bool:
         """Whether the last turn that is neither queued nor running has failed."""
         decided = self._last_of(self._decided)
-        if decided is None or decided.own_outcome() != "failed":
+        if decided is None or decided.own != "failed":
             return False
         # Open turns after the frontier are running, and those before it are superseded.
-        later = self._open.irange(decided.key, self._frontier)
-        return all(self.outcome(self.by_id[turn_id]) == "running" for _, turn_id in later)
-
-    def last_native_row(self) -> Row | None:
-        turn = self.last_native
-        return None if turn is None else turn.last or turn.opener
+        later = bisect_left(self._open, decided.key)
+        return later == len(self._open) or self.outcome(self.by_id[self._open[later][1]]) == "running"
 
     def native_rows_from(self, row: Row) -> list[Row]:
         first = self.by_id[row.turn_id]
-        rows = list(first.rows(row))
-        for _, turn_id in self._native.irange(first.key, inclusive=(False, True)):
+        rows = first.rows(row)
+        for _, turn_id in self._native[bisect_right(self._native, first.key) :]:
             rows += [later for later in self.by_id[turn_id].rows() if later.native_seq]
         return rows

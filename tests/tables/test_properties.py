@@ -7,8 +7,7 @@ import os
 import random
 
 import msgspec
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tests.tables.consumer import Consumer, plain
 from tests.tables.logs import random_log
