@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from turnfold.streams.history.folding import AsOf
     from turnfold.streams.history.topic import TopicSource
 
+DONE_WITH_DIFFERENCES = 1
 CONVERSATION_HELP = "Only this conversation. It also names the one of a file whose format names none."
 AUTHORITIES_HELP = "Rank claims by this list, weakest first. Default: the list in force."
 

@@ -1,13 +1,15 @@
-"""Output for programs."""
+"""Output for programs: JSON Lines in UTF-8, whatever the locale."""
 
 import sys
 from collections.abc import Iterable
 
 
-def print_lines(lines: Iterable[bytes]) -> int:
-    """Writes JSON Lines as UTF-8, whatever the locale. Returns how many."""
-    count, output = 0, sys.stdout.buffer
-    for count, line in enumerate(lines, 1):  # noqa: B007
-        output.write(line + b"\n")
-    output.flush()
-    return count
+def print_lines(lines: Iterable[bytes]) -> None:
+    sys.stdout.buffer.writelines(line + b"\n" for line in lines)
+    sys.stdout.buffer.flush()
+
+
+def print_records(records: Iterable[object]) -> None:
+    from msgspec import json
+
+    print_lines(map(json.Encoder().encode, records))

@@ -1,6 +1,7 @@
 """Small pieces of output for people. A producer's text is only ever shown through `plain`."""
 
 import sys
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -48,7 +49,7 @@ def subject_name(subject: Json) -> Text:
     return Text.assemble(plain(subject["type"], "dim"), " ", plain(subject["id"]))
 
 
-def states(names: list[str]) -> Text:
+def states(names: Sequence[str]) -> Text:
     """A subject's states: none, the current one, or those in conflict."""
     if len(names) > 1:
         return plain("conflict: " + " vs ".join(names), CLASS_STYLES["conflicting"])

@@ -20,8 +20,29 @@ from turnfold.tables.ranking import Ranking
 if TYPE_CHECKING:
     from turnfold.tables.store import Store
 
-EVENTS_HELD_MAX = 100_000
+HELD_BYTES_MAX = 48 * 1024 * 1024
+"""Of one conversation's events, as they would be written."""
+UNMEASURED_BATCHES = 2
+"""Most conversations end within these, and are spared the measuring."""
 OVERFLOW_MEMORY_BYTES = 64 * 1024 * 1024
+
+
+Reject = Callable[[Event, Rejected], None]
+
+
+class LogGap(TurnfoldError):
+    """A conversation's entries do not count up by one."""
+
+    def __init__(self, conversation_id: str, expected: int, found: int) -> None:
+        super().__init__(conversation_id, expected, found)
+        self.conversation_id = conversation_id
+
+    def __str__(self) -> str:
+        conversation_id, expected, found = self.args
+        return (
+            f"the log of {quoted(conversation_id)} has seq {found} where {expected} is due; "
+            "the log must never expire or be truncated, so restore it from a copy"
+        )
 
 
 class RepeatedEvent(TurnfoldError):
@@ -29,6 +50,7 @@ class RepeatedEvent(TurnfoldError):
 
     def __init__(self, conversation_id: str, event_id: str, seq: int, first_seq: int | None) -> None:
         super().__init__(conversation_id, event_id, seq, first_seq)
+        self.event_id, self.first_seq = event_id, first_seq
 
     def __str__(self) -> str:
         conversation_id, event_id, seq, first_seq = self.args
@@ -73,14 +95,24 @@ class Log:
 
     conversation_id: str
     batches: Iterable[Sequence[Event]]
-    reject: Callable[[Event, Rejected], None] | None = None
+    reject: Reject | None = None
     """Takes an event that reuses an id. Without it the events are already sequenced, and may not repeat."""
+
+
+def in_sequence(batches: Iterable[list[Event]], after: int = 0) -> Iterator[list[Event]]:
+    """Passes on a conversation's logged events. Raises LogGap."""
+    for events in batches:
+        for seq, event in enumerate(events, after + 1):
+            if event.seq != seq:
+                raise LogGap(event.conversation_id, seq, event.seq)
+        after += len(events)
+        yield events
 
 
 class Fold:
     """A conversation on its way through its log. Read `.conversation` inside the `with` block.
 
-    To emit records from a position on: `run(AsOf(seq=position))`, then empty a sink after each of `steps(sink)`.
+    For the records after a position: `run(AsOf(seq=position))`, then empty a sink at each of `steps(sink)`.
     """
 
     def __init__(self, log: Log, ranking: Ranking) -> None:
@@ -88,6 +120,7 @@ class Fold:
         self.conversation = Conversation(log.conversation_id, ranking, self._overflow.read)
         self._batches, self._reject = filter(None, log.batches), log.reject
         self._rest: Sequence[Event] = ()
+        self._batch_count = self._held_bytes = 0
 
     def __enter__(self) -> Self:
         return self
@@ -106,14 +139,22 @@ class Fold:
         history = self.conversation.history
         while batch := self._rest or next(self._batches, ()):
             self._rest = ()
-            if len(history.recent) > EVENTS_HELD_MAX:
-                self._overflow.write(history.released, history.recent)
-                self.conversation.release(self.conversation.watermark)
+            self._make_room(batch)
             held = len(history.recent)
             self._admit(batch if as_of is None else self._until(batch, as_of), changes)
             yield history.recent[held:]
             if self._rest:
                 return
+
+    def _make_room(self, batch: Sequence[Event]) -> None:
+        self._batch_count += 1
+        if self._batch_count > UNMEASURED_BATCHES:
+            self._held_bytes += len(_encode(batch))
+        if self._held_bytes > HELD_BYTES_MAX:
+            history = self.conversation.history
+            self._overflow.write(history.released, history.recent)
+            self.conversation.release(self.conversation.watermark)
+            self._held_bytes = 0
 
     def _until(self, batch: Sequence[Event], as_of: AsOf) -> Iterator[Event]:
         for index, event in enumerate(batch):

@@ -3,6 +3,8 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import TypeVar
 
 from turnfold.schemas.codec import Writers
@@ -24,7 +26,7 @@ from turnfold.tables.store import Store
 
 T = TypeVar("T")
 
-BATCH_ENTRIES = 4000
+BATCH_BYTES = 2 * 1024 * 1024
 JOB_ENTRIES = 100_000
 """Less than this is done sooner than a process starts."""
 JOBS_MAX = 128
@@ -100,38 +102,37 @@ def _fold_shards(
 def stored_logs(
     store: Store, shards: Iterable[int], writers: Writers | None, only: str | None = None
 ) -> Iterator[Log]:
-    """Each conversation that the store holds for these shards, ordered by id."""
+    """Each conversation that the store holds for these shards, ordered by id. Read one before the next."""
     listed = [
         [(name, shard) for name in store.conversations(shard) if only in (None, name)] for shard in shards
     ]
-    # Decoding is quick only in bulk, so small conversations share a call.
-    small: dict[str, int] = {}
+    chunks = ((name, chunk) for name, shard in heapq.merge(*listed) for chunk in store.chunks(shard, name))
+    for conversation_id, runs in groupby(_decoded(chunks, writers), itemgetter(0)):
+        yield Log(conversation_id, map(itemgetter(1), runs))
+
+
+def _decoded(
+    chunks: Iterable[tuple[str, list[bytes]]], writers: Writers | None
+) -> Iterator[tuple[str, list[Event]]]:
+    """Decoding is quick only in bulk, so small conversations share a call."""
+    counts: dict[str, int] = {}
     entries: list[bytes] = []
-    for conversation_id, shard in heapq.merge(*listed):
-        watermark = store.watermark(shard, conversation_id)
-        if len(entries) + watermark > BATCH_ENTRIES:
-            yield from _split(small, decode_events(entries, writers))
-            small, entries = {}, []
-        if watermark > BATCH_ENTRIES:
-            yield Log(conversation_id, _batches(store, shard, conversation_id, watermark, writers))
-        else:
-            small[conversation_id] = watermark
-            entries += store.entries(shard, conversation_id)
-    yield from _split(small, decode_events(entries, writers))
+    size = 0
+    for conversation_id, chunk in chunks:
+        counts[conversation_id] = counts.get(conversation_id, 0) + len(chunk)
+        entries += chunk
+        size += sum(map(len, chunk))
+        if size >= BATCH_BYTES:
+            yield from _split(counts, decode_events(entries, writers))
+            counts, entries, size = {}, [], 0
+    yield from _split(counts, decode_events(entries, writers))
 
 
-def _split(counts: Mapping[str, int], events: list[Event]) -> Iterator[Log]:
+def _split(counts: Mapping[str, int], events: list[Event]) -> Iterator[tuple[str, list[Event]]]:
     start = 0
     for conversation_id, count in counts.items():
-        yield Log(conversation_id, [events[start : start + count]])
+        yield conversation_id, events[start : start + count]
         start += count
-
-
-def _batches(
-    store: Store, shard: int, conversation_id: str, watermark: int, writers: Writers | None
-) -> Iterator[list[Event]]:
-    for after in range(0, watermark, BATCH_ENTRIES):
-        yield decode_events(store.entries(shard, conversation_id, after, after + BATCH_ENTRIES), writers)
 
 
 def decode_events(entries: list[bytes], writers: Writers | None) -> list[Event]:

@@ -1,0 +1,1 @@
+"""Keeps a folder of Parquet tables up to date with history."""

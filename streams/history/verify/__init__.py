@@ -1,0 +1,1 @@
+"""Holds the output topics against a replay of the log."""
