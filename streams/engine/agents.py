@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterable
 from typing import cast
 
-from turnfold.streams.engine.admission import Batch
 from turnfold.streams.engine.app import App
+from turnfold.streams.engine.batch import Batch
 from turnfold.streams.engine.cache import NOT_A_RULE_FAILURE, Cache
-from turnfold.streams.engine.projection import seal
+from turnfold.streams.engine.projection import project_batch, seal
 from turnfold.streams.engine.team import StagedTable
 from turnfold.streams.engine.transaction import Transaction
 
@@ -28,23 +28,29 @@ conversations = ConversationTable(app, name="conversations")
 
 @app.agent(app.polled)
 async def admit(batches: AsyncIterable[Batch]) -> None:
-    """Folds each batch into `conversations`, and passes what was new to the teams' agents."""
+    """Folds each batch into `conversations`, and passes what was new to the other agents."""
     async for batch in batches:
-        transaction = app.transaction = batch.transaction
-        events, changes = len(transaction.events), len(transaction.changes.state)
+        app.transaction = batch.transaction
         app.admission.admit(batch)
-        for feed, new in (
-            (app.admitted, transaction.events[events:]),
-            (app.state_changes, transaction.changes.state[changes:]),
-        ):
+        events = batch.of_admitted(batch.events) if app.admitted.streams else []
+        for feed, new in (app.admitted, events), (app.state_changes, batch.changes.state):
             for record, error in await feed.hand_over(new):
                 if isinstance(error, NOT_A_RULE_FAILURE):
                     raise error
                 app.admission.blame(batch, record.conversation_id, record.event_id, error)
+        if not batch.spoiled:
+            await app.folded.pass_on(batch)
+
+
+@app.agent(app.folded)
+async def project(batches: AsyncIterable[Batch]) -> None:
+    """Turns what changed in the table into the log's entries and the output records."""
+    async for batch in batches:
+        project_batch(app.workspace, batch)
 
 
 @app.agent(app.closing)
-async def project(transactions: AsyncIterable[Transaction]) -> None:
-    """Turns what changed in the tables into the log's entries and the output records."""
+async def summarize(transactions: AsyncIterable[Transaction]) -> None:
+    """Adds each conversation's summary, the dead letters and the teams' writes, once for each commit."""
     async for transaction in transactions:
         seal(app.workspace, transaction)

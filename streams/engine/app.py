@@ -38,6 +38,7 @@ class App(faust.App):
         self.team_topics: dict[str, TeamTopic] = {}
         self.feeds: list[Feed] = []
         self.polled = self._feed()
+        self.folded = self._feed()
         self.closing = self._feed()
         self.admitted = self._feed()
         """Each admitted event, with its `seq` and `admitted_at`, in order for each conversation."""

@@ -1,5 +1,6 @@
 """Folded conversations in memory, the least recently used first out. The store can remake any of them."""
 
+from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Protocol
 
 from turnfold.schemas.events import Event
 from turnfold.schemas.log import NewerLogFormat, events_of
-from turnfold.streams.engine.transaction import Folded
+from turnfold.streams.engine.transaction import Folded, Uncommitted
 from turnfold.streams.errors import TurnfoldError
 from turnfold.streams.kafka.control import Control
 from turnfold.streams.kafka.partitioner import conversation_hash
@@ -49,13 +50,18 @@ class Waker:
     def blank(self, conversation_id: str) -> Folded:
         digest = conversation_hash(conversation_id)
         shard = digest % self._layout.shards
-        conversation = Conversation(
-            conversation_id, self.ranking, partial(self._archive, shard, conversation_id)
-        )
-        return Folded(conversation, shard, digest % self._layout.output_partitions, 0)
+        uncommitted = Uncommitted(0, [])
+        archive = partial(self._archive, shard, conversation_id, uncommitted)
+        conversation = Conversation(conversation_id, self.ranking, archive)
+        return Folded(conversation, shard, digest % self._layout.output_partitions, uncommitted)
 
-    def _archive(self, shard: int, conversation_id: str, seqs: Sequence[int]) -> list[Event]:
-        return events_of(self._store.pick(shard, conversation_id, seqs), self._schemas)
+    def _archive(
+        self, shard: int, conversation_id: str, uncommitted: Uncommitted, seqs: Sequence[int]
+    ) -> list[Event]:
+        stored = bisect_right(seqs, uncommitted.after)
+        values = self._store.pick(shard, conversation_id, seqs[:stored])
+        values += [uncommitted.entries[seq - uncommitted.after - 1] for seq in seqs[stored:]]
+        return events_of(values, self._schemas)
 
     def wake(
         self, sleepers: Iterable[tuple[Folded, int]], changes: Changes | None = None
@@ -95,7 +101,7 @@ class Waker:
             except Exception as error:
                 failures.setdefault(conversation.conversation_id, error)
             conversation.release(conversation.watermark)
-            folded.sealed = conversation.watermark
+            folded.sealed = folded.uncommitted.after = conversation.watermark
             start += count
 
 

@@ -14,10 +14,11 @@ def store_committed(
     workspace: Workspace, cache: Cache, transaction: Transaction, positions: Positions, following: Transaction
 ) -> None:
     runs: defaultdict[int, list[tuple[str, int, list[bytes]]]] = defaultdict(list)
-    for conversation_id, entries in transaction.entries.items():
-        folded, watermark = transaction.touched[conversation_id], transaction.watermarks[conversation_id]
-        runs[folded.shard].append((conversation_id, watermark - len(entries), entries))
-        folded.conversation.release(watermark)
+    for conversation_id, watermark in transaction.watermarks.items():
+        folded = transaction.touched[conversation_id]
+        uncommitted, new = folded.uncommitted, watermark - folded.uncommitted.after
+        runs[folded.shard].append((conversation_id, uncommitted.after, uncommitted.entries[:new]))
+        uncommitted.after, uncommitted.entries = watermark, uncommitted.entries[new:]
     for shard, shard_runs in runs.items():
         workspace.store.append(shard, shard_runs, positions[workspace.cluster.topic("log"), shard])
 
@@ -38,7 +39,6 @@ def store_committed(
 def count_committed(metrics: Metrics, transaction: Transaction, took_s: float) -> None:
     fates = transaction.fates
     fates.update(
-        admitted=len(transaction.events),
         forwarded=len(transaction.forwards),
         dead_lettered=len(transaction.dead_letters),
     )
@@ -47,7 +47,7 @@ def count_committed(metrics: Metrics, transaction: Transaction, took_s: float) -
             metrics.events.labels(fate).inc(fates[fate])
     for code, letters in Counter(letter.code for letter in transaction.dead_letters).items():
         metrics.dead_letters.labels(code).inc(letters)
-    for status, conflicts in Counter(conflict.status for conflict in transaction.changes.conflicts).items():
+    for status, conflicts in transaction.conflicts.items():
         metrics.conflicts.labels(status).inc(conflicts)
     metrics.cache_hits.inc(fates["cache_hit"])
     metrics.commit_seconds.observe(took_s)

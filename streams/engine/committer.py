@@ -69,6 +69,7 @@ class Committer:
             self._adapt_timeout(time.monotonic() - began, committed)
             if not producer.reusable or producer.timeout_s != self._timeout_s:
                 self._producer = None
+                producer.abandon()
                 in_thread(producer.close)
                 self.connect()
 

@@ -48,6 +48,11 @@ class Feed(faust.Channel[Any]):
             await parcel.done
         return failures
 
+    async def pass_on(self, record: object) -> None:
+        """For turnfold's own agents, whose failure is the caller's."""
+        for _, error in await self.hand_over([record]):
+            raise error
+
     async def send(self, *_: Any, **__: Any) -> NoReturn:
         raise Misuse("only the worker writes to this channel; send to an app.topic(...) instead")
 

@@ -23,6 +23,8 @@ class Membership:
         self.partitions: set[int] = set()
         self.joined = False
         self._taken: set[int] = set()
+        self._member_id: str | None = None
+        self._last_error: int | None = None
         static = {"group.instance.id": instance_id, "session.timeout.ms": STATIC_SESSION_TIMEOUT_MS}
         self._consumer = cluster.consumer(
             {"session.timeout.ms": SESSION_TIMEOUT_MS, "heartbeat.interval.ms": 500}
@@ -42,6 +44,10 @@ class Membership:
         parked = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
         consumer.incremental_assign(parked)
         consumer.pause(parked)
+        # A static member that was dropped in mid-rebalance gets a new id, and is told of no loss.
+        if (member_id := consumer.memberid()) != self._member_id:
+            self._member_id = member_id
+            self._taken |= self.partitions
         self.partitions |= {each.partition for each in partitions}
         self.joined = True
 
@@ -63,6 +69,9 @@ class Membership:
                 raise TurnfoldError("another worker has joined with this --instance-id; give each its own")
             if error and (error.fatal() or is_denied(error)):
                 raise KafkaException(error)
+            if error and error.code() != self._last_error:
+                self._last_error = error.code()
+                logger.warning("trouble with the group", extra={"reason": error.str()})
         taken, self._taken = self._taken, set()
         return taken
 
@@ -70,7 +79,7 @@ class Membership:
         """What lets the broker refuse a transaction of a worker that no longer owns its partitions."""
         metadata = self._consumer.consumer_group_metadata()
         # Offsets with neither member nor generation count as an old client's, and are not checked at all.
-        if not self._consumer.memberid():
+        if not self._member_id or self._consumer.memberid() != self._member_id:
             raise Unavailable("this worker is not in the group")
         return metadata
 

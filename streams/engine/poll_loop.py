@@ -8,12 +8,12 @@ from functools import partial
 
 from confluent_kafka import KafkaException, Message
 
-from turnfold.streams.engine.admission import Admission, Batch
+from turnfold.streams.engine.admission import Admission
 from turnfold.streams.engine.app import App
+from turnfold.streams.engine.batch import Batch
 from turnfold.streams.engine.cache import Cache
 from turnfold.streams.engine.committed import count_committed, store_committed
 from turnfold.streams.engine.committer import Committer
-from turnfold.streams.engine.feeds import Feed
 from turnfold.streams.engine.intake import Intake
 from turnfold.streams.engine.orders import Orders
 from turnfold.streams.engine.partitions import Partitions
@@ -79,7 +79,7 @@ class PollLoop:
         if not self._open and not self._finishing:
             await self._between_transactions()
         transaction = self._open
-        full = transaction.input_bytes >= self._workspace.budget.batch or self._app.admission.is_weary(
+        full = transaction.input_bytes >= self._workspace.budget.batch or self._app.admission.opener.is_weary(
             transaction
         )
         polled = 0 if full or self._finishing else await self._poll()
@@ -127,7 +127,11 @@ class PollLoop:
             recovering = len(self.partitions.open) < len(self.orders.assigned) or not self.orders.joined
             wait_s = RECOVERY_WAIT_S if recovering and not self.orders.standing_by else IDLE_WAIT_S
             records, offsets = await in_thread(partial(self.intake.take, wait_s))
+        alone = not self._open.input_bytes
         batch = await self._fold(records) if records else Batch(self._open, records)
+        refolded = alone and bool(batch.spoiled)
+        while alone and batch.spoiled:
+            batch = await self._fold_again(records)
         if batch.spoiled:
             await self._rewind(None)
             return 0
@@ -135,7 +139,9 @@ class PollLoop:
             offsets[number] = offset
             self.intake.stop(number)
             if long_conversation:
-                self.partitions.open[number].waking = in_thread(self._app.admission.waking(long_conversation))
+                self.partitions.open[number].waking = in_thread(
+                    self._app.admission.opener.waking(long_conversation)
+                )
         for number, offset in offsets.items():
             if offset > self.partitions.open[number].next_offset:
                 self._open.offsets[number] = self.partitions.open[number].next_offset = offset
@@ -143,14 +149,21 @@ class PollLoop:
             self._open.offsets |= {
                 number: self.partitions.open[number].next_offset for number in batch.deferred
             }
-        return sum(map(len, records.values()))
+        return 0 if refolded else sum(map(len, records.values()))  # What was refolded is committed at once.
+
+    async def _fold_again(self, records: dict[int, list[Message]]) -> Batch:
+        """From memory: each new read could bring another event that fails, and nothing would ever commit."""
+        await self._finish_commit()
+        self._cache.drop(self._open.touched)
+        self._open = Transaction(offsets=self._open.offsets, outgoing=self._open.outgoing)
+        return await self._fold(records)
 
     async def _fold(self, records: dict[int, list[Message]]) -> Batch:
         batch = Batch(self._open, records)
         for number, run in records.items():
             appended_at = self._open.appended_at.setdefault(number, run[0].timestamp()[1])
             self.partitions.waiting_since.setdefault(number, appended_at)
-        await _through(self._app.polled, batch)
+        await self._app.polled.pass_on(batch)
         return batch
 
     async def _begin_commit(self) -> None:
@@ -158,7 +171,7 @@ class PollLoop:
         transaction, acknowledgement = self._open, self.partitions.acknowledgement()
         for number in transaction.offsets:
             transaction.acknowledgements[number] = self.partitions.open[number].acknowledged = acknowledgement
-        await _through(self._app.closing, transaction)
+        await self._app.closing.pass_on(transaction)
         began = time.monotonic()
         commit = asyncio.create_task(self._committer.commit(transaction, self.orders.group_metadata()))
         self._committing, self._open = (transaction, commit, began), Transaction(previous=transaction)
@@ -223,8 +236,3 @@ class PollLoop:
                 store.write_oldest()
         elif not store.write_oldest(WRITE_AFTER_S):
             store.flush_if_due()
-
-
-async def _through(feed: Feed, record: object) -> None:
-    for _, error in await feed.hand_over([record]):
-        raise error

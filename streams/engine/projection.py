@@ -1,66 +1,88 @@
-"""Seals a transaction: everything that the agents wrote becomes records for Kafka."""
+"""Turns what the agents wrote into records for Kafka."""
 
-from collections import deque
 from collections.abc import Iterator
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from turnfold.schemas.codec import CODECS
+from turnfold.schemas.framing import header_of, reframe
 from turnfold.schemas.keys import encode_key, scoped_key
 from turnfold.schemas.log import encode_entries
-from turnfold.streams.engine.transaction import Transaction
+from turnfold.schemas.outputs import Summary
+from turnfold.streams.engine.batch import Batch
+from turnfold.streams.engine.transaction import Folded, Transaction
 from turnfold.streams.engine.workspace import Workspace, changelog_of
-from turnfold.streams.kafka.outgoing import Outgoing, conversation_id_of, encode_outputs
+from turnfold.streams.kafka.outgoing import Outgoing, encode_outputs
 from turnfold.streams.kafka.partitioner import partition_of
+from turnfold.streams.kafka.schemas import Schemas
+from turnfold.tables.changes import Changes
+
+
+def project_batch(workspace: Workspace, batch: Batch) -> None:
+    """The log's entries and the outputs, made while the poll's events are still in the CPU's cache."""
+    if not batch.grown:
+        return
+    transaction, grown = batch.transaction, [folded for folded, _ in batch.grown]
+    transaction.outgoing.append(_log(workspace, batch))
+    transaction.outgoing += _outputs(workspace, batch.changes, [], grown)
+    transaction.fates["admitted"] += len(batch.admitted)
+    transaction.conflicts.update(conflict.status for conflict in batch.changes.conflicts)
 
 
 def seal(workspace: Workspace, transaction: Transaction) -> None:
-    grown = {
-        conversation_id: folded
-        for conversation_id, folded in transaction.touched.items()
-        if folded.conversation.watermark > folded.sealed
-    }
-    summaries = []
-    for conversation_id, folded in grown.items():
-        summaries.append(folded.conversation.summary())
-        transaction.watermarks[conversation_id] = folded.sealed = folded.conversation.watermark
-    partitions = {conversation_id: folded.output_partition for conversation_id, folded in grown.items()}
+    """What is written once for each commit."""
+    grown = [
+        folded for folded in transaction.touched.values() if folded.conversation.watermark > folded.sealed
+    ]
+    for folded in grown:
+        transaction.watermarks[folded.conversation.conversation_id] = folded.sealed = (
+            folded.conversation.watermark
+        )
+    summaries = [folded.conversation.summary() for folded in grown]
     transaction.outgoing += [
-        *_log(workspace, transaction),
-        *encode_outputs(
-            workspace.cluster,
-            workspace.schemas,
-            workspace.control.generation.number,
-            transaction.changes,
-            summaries,
-            partitions.__getitem__,
-        ),
+        *_outputs(workspace, Changes(), summaries, grown),
         *_turned_away(workspace, transaction),
         *_teams(workspace, transaction),
     ]
 
 
-def _log(workspace: Workspace, transaction: Transaction) -> Iterator[Outgoing]:
-    if not (events := transaction.events):
-        return
-    conversation_ids, seqs = list(map(conversation_id_of, events)), list(map(attrgetter("seq"), events))
-    entries = encode_entries(
-        conversation_ids,
-        seqs,
-        list(map(attrgetter("admitted_at"), events)),
-        transaction.origin_partitions,
-        transaction.origin_offsets,
-        transaction.values,
-        workspace.schemas.header("log"),
+def _log(workspace: Workspace, batch: Batch) -> Outgoing:
+    conversation_ids: list[str] = []
+    seqs: list[int] = []
+    shards: list[int] = []
+    for folded, new in batch.grown:
+        conversation = folded.conversation
+        conversation_ids += [conversation.conversation_id] * new
+        seqs += range(conversation.watermark - new + 1, conversation.watermark + 1)
+        shards += [folded.shard] * new
+    times, partitions, offsets, values = map(
+        batch.of_admitted, (batch.times, batch.partitions, batch.offsets, batch.values)
     )
-    transaction.entries = {conversation_id: [] for conversation_id in transaction.watermarks}
-    deque(map(list.append, map(transaction.entries.__getitem__, conversation_ids), entries), maxlen=0)
-    shards = {conversation_id: folded.shard for conversation_id, folded in transaction.touched.items()}
-    yield Outgoing(
-        workspace.cluster.topic("log"),
-        entries,
-        list(map(encode_key, zip(conversation_ids, seqs, strict=True))),
-        list(map(shards.__getitem__, conversation_ids)),
-        tracked=True,
+    header, values = workspace.schemas.header("log"), _lasting(workspace.schemas, values)
+    entries = encode_entries(conversation_ids, seqs, times, partitions, offsets, values, header)
+    end = 0
+    for folded, new in batch.grown:
+        folded.uncommitted.entries += entries[end : (end := end + new)]
+        folded.conversation.release(folded.conversation.watermark)
+    keys = list(map(encode_key, zip(conversation_ids, seqs, strict=True)))
+    return Outgoing(workspace.cluster.topic("log"), entries, keys, shards, tracked=True)
+
+
+def _lasting(schemas: Schemas, values: list[bytes]) -> list[bytes]:
+    """The values under headers that need no registry."""
+    if all(map(itemgetter(0), values)):
+        return values
+    headers = list(map(header_of, values))
+    lasting = {header: schemas.keep(header) for header in set(headers)}
+    return list(map(reframe, values, map(lasting.__getitem__, headers)))
+
+
+def _outputs(
+    workspace: Workspace, changes: Changes, summaries: list[Summary], grown: list[Folded]
+) -> Iterator[Outgoing]:
+    partitions = {folded.conversation.conversation_id: folded.output_partition for folded in grown}
+    generation = workspace.control.generation.number
+    return encode_outputs(
+        workspace.cluster, workspace.schemas, generation, changes, summaries, partitions.__getitem__
     )
 
 
@@ -73,7 +95,7 @@ def _turned_away(workspace: Workspace, transaction: Transaction) -> Iterator[Out
             [forward.partition for forward in forwards],
             [forward.headers for forward in forwards],
         )
-    if letters := transaction.dead_letters:
+    if letters := sorted(transaction.dead_letters, key=attrgetter("partition", "offset")):
         names = [letter.conversation_id or "" for letter in letters]
         yield Outgoing(
             workspace.cluster.topic("dead-letters"),

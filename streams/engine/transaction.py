@@ -4,14 +4,20 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from turnfold.schemas.events import Event
 from turnfold.schemas.outputs import DeadLetter
 from turnfold.streams.kafka.group import Acknowledgement
 from turnfold.streams.kafka.headers import Headers
 from turnfold.streams.kafka.outgoing import Outgoing
-from turnfold.tables.changes import Changes
 from turnfold.tables.conversation import Conversation
 from turnfold.tables.store import RowKey
+
+
+@dataclass(slots=True, eq=False)
+class Uncommitted:
+    """A conversation's log entries that the store may not have yet."""
+
+    after: int
+    entries: list[bytes]
 
 
 @dataclass(slots=True, eq=False)
@@ -21,7 +27,8 @@ class Folded:
     conversation: Conversation
     shard: int
     output_partition: int
-    sealed: int
+    uncommitted: Uncommitted
+    sealed: int = 0
     """Its watermark when the last transaction was sealed."""
     size: int = 0
     """As last counted against the cache's budget."""
@@ -50,23 +57,16 @@ class Transaction:
     fates: Counter[str] = field(default_factory=Counter)
     touched: dict[str, Folded] = field(default_factory=dict)
 
-    # The admitted events, as columns of the log.
-    events: list[Event] = field(default_factory=list)
-    values: list[bytes] = field(default_factory=list)
-    origin_partitions: list[int] = field(default_factory=list)
-    origin_offsets: list[int] = field(default_factory=list)
-
-    changes: Changes = field(default_factory=Changes)
+    conflicts: Counter[str] = field(default_factory=Counter)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     forwards: list[Forward] = field(default_factory=list)
     team_rows: dict[RowKey, bytes | None] = field(default_factory=dict)
     team_records: list[tuple[str, str, bytes, bytes | None]] = field(default_factory=list)
     """Topic, conversation, key and value."""
 
-    # Set by sealing.
     outgoing: list[Outgoing] = field(default_factory=list)
-    entries: dict[str, list[bytes]] = field(default_factory=dict)
     watermarks: dict[str, int] = field(default_factory=dict)
+    """Of the conversations that grew. Set by sealing."""
 
     def __bool__(self) -> bool:
         return bool(self.offsets)

@@ -1,17 +1,17 @@
 """One pipeline on one Kafka cluster: its topics' names, and clients set up to reach it."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
+from turnfold.schemas.fit import MESSAGE_BYTES_MAX
 from turnfold.streams.errors import TurnfoldError
 from turnfold.streams.settings import Settings
 
-MESSAGE_BYTES_MAX = 9 * 1024 * 1024
 REQUEST_TIMEOUT_S = 10
 REFUSED_TIMEOUT_S = 2
 """How long to keep trying brokers that refuse the connection."""
@@ -33,6 +33,8 @@ _REFUSED = {
     KafkaError.FENCED_INSTANCE_ID,
 }
 _MISSING = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC}
+
+T = TypeVar("T")
 
 
 class Unavailable(TurnfoldError):
@@ -184,20 +186,29 @@ class Cluster:
         numbers = range(self.partitions(topic)) if partitions is None else list(partitions)
         if not numbers:
             return {}
-        deadline = time.monotonic() + REQUEST_TIMEOUT_S
-        while True:
+
+        def ask() -> dict[int, int]:
             answers = self.admin.list_offsets(
                 {TopicPartition(topic, number): which for number in numbers},
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=REQUEST_TIMEOUT_S,
             )
-            try:
-                return {asked.partition: answer.result().offset for asked, answer in answers.items()}
-            except KafkaException as failure:
-                # The admin client does not retry while a leader is being elected.
-                if is_denied(failure.args[0]) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.05)
+            return {asked.partition: answer.result().offset for asked, answer in answers.items()}
+
+        return retried(ask)
+
+
+def retried(ask: Callable[[], T]) -> T:
+    """The admin client does not itself retry while a leader is elected or a coordinator loads."""
+    deadline = time.monotonic() + REQUEST_TIMEOUT_S
+    while True:
+        try:
+            return ask()
+        except KafkaException as failure:
+            unstable = failure.args[0].code() == KafkaError.UNSTABLE_OFFSET_COMMIT
+            if unstable or not is_passing(failure) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
 
 
 def _dev_brokers() -> str:

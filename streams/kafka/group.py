@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 from msgspec import DecodeError, Struct, json
 
-from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, retried
 
 CLIENT_ID_PREFIX = "turnfold@"
 """A worker's client id is this and the address of its HTTP API."""
@@ -45,12 +46,11 @@ def read_progress(
     topic = cluster.topic("events")
     numbers = range(cluster.partitions(topic)) if partitions is None else partitions
     asked = [TopicPartition(topic, number) for number in numbers]
-    answers = cluster.admin.list_consumer_group_offsets(
-        [ConsumerGroupTopicPartitions(cluster.prefix, asked)],
-        require_stable=settled,
-        request_timeout=REQUEST_TIMEOUT_S,
+    request = [ConsumerGroupTopicPartitions(cluster.prefix, asked)]
+    ask = partial(
+        cluster.admin.list_consumer_group_offsets, require_stable=settled, request_timeout=REQUEST_TIMEOUT_S
     )
-    found = answers[cluster.prefix].result().topic_partitions
+    found = retried(lambda: ask(request)[cluster.prefix].result()).topic_partitions
     for committed in found:
         if committed.error:
             raise KafkaException(committed.error)
@@ -59,13 +59,14 @@ def read_progress(
 
 def read_workers(cluster: Cluster) -> list[tuple[str, list[int]]]:
     """Each member's address and partitions. During a rebalance the partitions may be missing."""
-    answers = cluster.admin.describe_consumer_groups([cluster.prefix], request_timeout=REQUEST_TIMEOUT_S)
+    ask = partial(cluster.admin.describe_consumer_groups, request_timeout=REQUEST_TIMEOUT_S)
+    group = retried(lambda: ask([cluster.prefix])[cluster.prefix].result())
     return [
         (
             member.client_id.removeprefix(CLIENT_ID_PREFIX),
             [owned.partition for owned in member.assignment.topic_partitions],
         )
-        for member in answers[cluster.prefix].result().members
+        for member in group.members
     ]
 
 

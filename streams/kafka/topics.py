@@ -9,8 +9,9 @@ from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType
 
 from turnfold.schemas.control import Generation, Layout
 from turnfold.schemas.events import DEFAULT_AUTHORITIES
+from turnfold.schemas.fit import MESSAGE_BYTES_MAX
 from turnfold.streams.errors import TurnfoldError
-from turnfold.streams.kafka.cluster import FOLDED_TOPICS, MESSAGE_BYTES_MAX, REQUEST_TIMEOUT_S, Cluster
+from turnfold.streams.kafka.cluster import FOLDED_TOPICS, REQUEST_TIMEOUT_S, Cluster
 from turnfold.streams.kafka.control import Control, read_control, write_control
 from turnfold.streams.kafka.schemas import Schemas
 from turnfold.tables.ranking import Ranking

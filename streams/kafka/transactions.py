@@ -1,12 +1,14 @@
 """A transactional producer that commits a whole batch in one call."""
 
+import logging
+import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaException, Message, TopicPartition
 
 from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Unavailable
 from turnfold.streams.kafka.outgoing import Outgoing
@@ -14,8 +16,27 @@ from turnfold.streams.kafka.outgoing import Outgoing
 TRANSACTION_TIMEOUT_S = 5
 """How long a dead worker's open transaction can hold readers back, before the broker's own sweep."""
 SLOW_COMMIT_S = 3
+SYSLOG_INFO = 6
 
 Positions = dict[tuple[str, int], int]
+
+
+class ConnectionWatch(logging.Logger):
+    """Notices that a connection in use was cut or timed out, after which librdkafka sends its requests again.
+
+    Only the client's log tells: a broken connection reaches neither the caller nor `error_cb`.
+    """
+
+    _NEVER_UP = re.compile(r"in state (?!UP)")
+
+    def __init__(self) -> None:
+        super().__init__("librdkafka")
+        self.broken = False
+
+    def handle(self, record: logging.LogRecord) -> None:
+        line = record.getMessage()
+        if line.startswith(("FAIL", "REQTMOUT")) and not self._NEVER_UP.search(line):
+            self.broken = True
 
 
 class TransactionalProducer:
@@ -30,8 +51,8 @@ class TransactionalProducer:
     ) -> None:
         """Fences any earlier producer with this id, and ends its open transaction."""
         self.timeout_s = timeout_s
-        self._troubles: list[KafkaError] = []
-        self._spoiled = False
+        self._connections = ConnectionWatch()
+        self._spoiled = self._abandoned = False
         self._producer = cluster.producer(
             {"linger.ms": 50, "retry.backoff.ms": 1, "retry.backoff.max.ms": 250},
             {
@@ -40,15 +61,15 @@ class TransactionalProducer:
                 # The caller bounds a batch, and holds all of it in memory already.
                 "queue.buffering.max.messages": 0,
                 "queue.buffering.max.kbytes": 2**31 - 1,
-                "error_cb": self._troubles.append,
+                "logger": self._connections,
+                "log_level": SYSLOG_INFO,
+                "log.connection.close": True,
             },
         )
         # Connected and with its leaders known, it does not wait for librdkafka's once-a-second timers.
         for topic in topics:
             self._producer.list_topics(topic, REQUEST_TIMEOUT_S)
         self._producer.init_transactions(REQUEST_TIMEOUT_S)
-        self._producer.poll(0)
-        self._troubles.clear()
 
     @property
     def reusable(self) -> bool:
@@ -57,33 +78,38 @@ class TransactionalProducer:
         librdkafka keeps one epoch across transactions, so a late EndTxn could end the next one.
         A new producer has a new epoch, which makes the broker refuse it.
         """
-        return not (self._spoiled or self._troubles)
+        return not (self._spoiled or self._connections.broken)
 
     def commit(self, batch: Iterable[Outgoing], offsets: list[TopicPartition], group: object) -> Positions:
         """Writes the records and the offsets, all or none. After an error the outcome is unknown."""
-        positions: Positions = {}
-
-        def note(error: KafkaError | None, message: Any) -> None:
-            if not error and message.offset() is not None:
-                positions[message.topic(), message.partition()] = message.offset() + 1
-
+        reports: list[Any] = []
         self._spoiled = True
         self._producer.begin_transaction()
         try:
-            expected = sum(self._produce(outgoing, note) for outgoing in batch)
+            expected = sum(self._produce(outgoing, reports) for outgoing in batch)
             self._producer.send_offsets_to_transaction(offsets, group, self.timeout_s)
         except KafkaException as failure:
             if failure.args[0].txn_requires_abort():
-                self._producer.abort_transaction(self.timeout_s)
-                self._spoiled = False
+                self._end(self._producer.abort_transaction)
             raise
+        # Past this check Kafka holds the offsets, so a recovery waits for the outcome.
+        if self._abandoned:
+            raise Unavailable("the transaction was given up")
+        self._end(self._producer.commit_transaction)
+        if len(reports) < expected or any(last.error() or last.offset() is None for last in reports):
+            raise Unavailable("Kafka did not say where a committed record is")
+        reports.sort(key=Message.offset)
+        return {(last.topic(), last.partition()): last.offset() + 1 for last in reports}
+
+    def _end(self, end_transaction: Callable[[float], None]) -> None:
         began = time.monotonic()
-        self._producer.commit_transaction(self.timeout_s)
+        end_transaction(self.timeout_s)
         self._producer.poll(0)
         self._spoiled = time.monotonic() - began > SLOW_COMMIT_S
-        if len(positions) < expected:
-            raise Unavailable("Kafka did not say where a committed record is")
-        return positions
+
+    def abandon(self) -> None:
+        """A `commit` that still runs will not go on to commit. Unlike the other calls, it never blocks."""
+        self._abandoned = True
 
     def close(self) -> None:
         """Destroys the client, which waits for its threads. A call that hangs keeps it alive."""
@@ -91,8 +117,8 @@ class TransactionalProducer:
         self._producer.purge(blocking=False)
         del self._producer
 
-    def _produce(self, outgoing: Outgoing, note: Callable[[KafkaError | None, Message], None]) -> int:
-        """Returns how many positions will be noted."""
+    def _produce(self, outgoing: Outgoing, reports: list[Message]) -> int:
+        """Returns how many records will be reported when they are delivered."""
         produce: Callable[..., None] = self._producer.produce
         columns: list[Iterable[Any]] = [
             repeat(outgoing.topic),
@@ -108,7 +134,7 @@ class TransactionalProducer:
         if lasts:
             callbacks: list[Any] = [None] * len(outgoing.values)
             for index in lasts:
-                callbacks[index] = note
+                callbacks[index] = lambda _, message: reports.append(message)
             columns.append(callbacks)
         # Twice as fast as `produce_batch`, which wants a dictionary for each record.
         deque(map(produce, *columns), maxlen=0)
