@@ -16,8 +16,8 @@ from turnfold.streams.kafka.control import Control, read_control, write_control
 from turnfold.streams.kafka.reading import read_topic
 from turnfold.streams.operations.kept import KeptTopic, kept_topics
 from turnfold.streams.operations.orders import refuse_during
+from turnfold.streams.operations.tombstones import write_tombstones
 from turnfold.streams.operations.waiting import Watcher, persist, wait_for_acknowledgements
-from turnfold.streams.operations.writing import Record, write_records
 
 
 def plan_erasure(cluster: Cluster, conversation_ids: Collection[str]) -> dict[str, str]:
@@ -76,7 +76,7 @@ def _bury(
     cluster: Cluster, layout: Layout, kept: KeptTopic, conversation_ids: Collection[str], watcher: Watcher
 ) -> int:
     found = _live_keys(cluster, layout, kept, conversation_ids, watcher)
-    return write_records(cluster, (Record(kept.topic, None, key, partition) for partition, key in found))
+    return write_tombstones(cluster, ((kept.topic, partition, key) for partition, key in found))
 
 
 def _live_keys(
@@ -102,10 +102,10 @@ def sweep(cluster: Cluster) -> int:
 
     Kafka never compacts a partition's last segment, and starts a new one only when it is written to.
     """
-    control, records = read_control(cluster), []
+    control, places = read_control(cluster), []
     for kept in kept_topics(cluster):
         ends = cluster.ends(kept.topic)
         # One conversation stands for all that share its partition.
         names = {kept.partition_for(name, control.layout): name for name in control.erasures}
-        records += [Record(kept.topic, None, kept.blank_key(names[n]), n) for n in names if ends[n]]
-    return write_records(cluster, records)
+        places += [(kept.topic, n, kept.blank_key(name)) for n, name in names.items() if ends[n]]
+    return write_tombstones(cluster, places)

@@ -10,14 +10,13 @@ from turnfold.schemas.events import Event
 from turnfold.schemas.outputs import DeadLetter
 from turnfold.schemas.rejection import Rejected
 from turnfold.schemas.validation import validate
+from turnfold.streams.client.producer import Producer
 from turnfold.streams.kafka.cluster import Cluster
 from turnfold.streams.kafka.control import read_control
-from turnfold.streams.kafka.headers import past_headers, read_past
 from turnfold.streams.kafka.reading import Reader
 from turnfold.streams.kafka.schemas import Schemas
 from turnfold.streams.operations.status import wait_until_drained
 from turnfold.streams.operations.waiting import Watcher, persist
-from turnfold.streams.operations.writing import Record, write_records
 
 EXAMPLES_MAX = 20
 
@@ -67,14 +66,14 @@ class Redrive:
         self._ends = cluster.ends(self._topic)
         self._sent: set[bytes] = set()
         self.hopeless = Refusals()
-        self.codes = Counter[str](letter.code for letter, _ in self._chosen(self.hopeless))
+        self.codes = Counter[str](letter.code for letter in self._chosen(self.hopeless))
         """How many letters would be sent, by the code that they were rejected with."""
 
     def run(self) -> Refusals:
         """Returns when the workers have dealt with all of them, with those that were rejected again."""
         cluster, watcher = self._cluster, self._watcher
-        count = persist(lambda: write_records(cluster, self._records()), watcher)
-        watcher.step(f"sent {count:,}")
+        persist(self._send, watcher)
+        watcher.step(f"sent: {len(self._sent):,}")
         persist(lambda: wait_until_drained(cluster, watcher=watcher), watcher)
         return persist(self._returned, watcher)
 
@@ -86,7 +85,7 @@ class Redrive:
                 letters = CODECS["dead-letters"].decode([r.value() for r in records], self._schemas)
                 yield [letter for letter in letters if isinstance(letter, DeadLetter)]
 
-    def _chosen(self, hopeless: Refusals) -> Iterator[tuple[DeadLetter, Event]]:
+    def _chosen(self, hopeless: Refusals) -> Iterator[DeadLetter]:
         seen: set[bytes] = set()
         for letters in self._letters(dict.fromkeys(self._ends, 0), self._ends):
             chosen = list(filter(self._choice.includes, letters))
@@ -97,13 +96,13 @@ class Redrive:
                     continue
                 seen.add(digest)
                 try:
-                    admissible = self._admissible(letter, event)
+                    self._check(letter, event)
                 except Rejected as rejection:
                     hopeless.note(rejection.code, letter, rejection.reason)
                 else:
-                    yield letter, admissible
+                    yield letter
 
-    def _admissible(self, letter: DeadLetter, event: Event | Rejected) -> Event:
+    def _check(self, letter: DeadLetter, event: Event | Rejected) -> None:
         if letter.truncated:
             raise Rejected("too_large", f"the letter is truncated; the whole record is in {letter.whole_at}")
         if letter.code == "id_reused":
@@ -111,19 +110,12 @@ class Redrive:
         if isinstance(event, Rejected):
             raise event
         validate(event, self._control.generation.authorities)
-        return event
 
-    def _records(self) -> Iterator[Record]:
-        for letter, event in self._chosen(Refusals()):
-            self._sent.add(_digest(letter))
-            headers = ((header.name, header.value) for header in letter.headers)
-            time, partition, offset = read_past(headers, letter.appended_at, letter.partition, letter.offset)
-            yield Record(
-                self._cluster.topic("events"),
-                letter.value,
-                event.conversation_id.encode(),
-                headers=past_headers(time, (partition, offset)),
-            )
+    def _send(self) -> None:
+        with Producer(self._cluster.settings) as producer:
+            for letter in self._chosen(Refusals()):
+                self._sent.add(_digest(letter))
+                producer.redrive(letter)
 
     def _returned(self) -> Refusals:
         returned = Refusals()
