@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from turnfold.schemas.events import Event
+from turnfold.schemas.json_form import event_from_json
 from turnfold.schemas.rejection import Rejected
 
 RECORD_BYTES_MAX = 32 * 1024 * 1024
@@ -28,6 +30,11 @@ def too_large() -> Rejected:
 
 def too_deep() -> Rejected:
     return Rejected("undecodable", "JSON nested too deeply")
+
+
+def event_of(fields: dict[str, Any]) -> Event:
+    """By way of text, which is several times faster: `msgspec.convert` studies a union anew on each call."""
+    return event_from_json(msgspec.json.encode(fields))
 
 
 def is_whole_object(text: bytes) -> bool:

@@ -2,26 +2,27 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
+from math import isfinite
 from typing import Any, NamedTuple, get_args
 
 from turnfold.schemas.events import Event
-from turnfold.schemas.json_form import event_from_dict
 from turnfold.schemas.rejection import Rejected
 from turnfold.schemas.validation import quoted, validate
 from turnfold.streams.sources.dumps.times import TimeSpelling
 from turnfold.streams.sources.identity import canonical_json
-from turnfold.streams.sources.records import parse
+from turnfold.streams.sources.records import event_of, parse
 
 LAST = 2**63 - 1
 """Where a NULL sorts."""
 
-_NESTED = {"subject": ("type", "id"), "error": ("name", "message")}
+_NESTED_COLUMNS = {"subject_type", "subject_id", "error_name", "error_message"}
 _TIMES = ("created_at", "ts", "observed_at", "occurred_at", "admitted_at", "completed_at")
 _COLUMNS = {
     *("id", "ts", "turn_seq", "type", "body"),
     *(name for kind in get_args(Event) for name in kind.__struct_fields__),
-    *(f"{name}_{inner}" for name, inners in _NESTED.items() for inner in inners),
+    *_NESTED_COLUMNS,
 }
 _COLUMN_OF = {name.replace("_", ""): name for name in _COLUMNS} | {"payload": "body"}
 _NOT_A_LETTER = re.compile(r"[\W_]+")
@@ -50,9 +51,9 @@ def read_row(row: dict[str, Any], spelling: TimeSpelling) -> tuple[Order, Event]
     """`row` holds no NULL, and is used up. Raises Rejected."""
     _convert(row, _CONVERSIONS)
     times = _read_times(row, spelling)
-    for name, inners in _NESTED.items():
-        if nested := {inner: row[column] for inner in inners if (column := f"{name}_{inner}") in row}:
-            row.setdefault(name, nested)
+    for column in _NESTED_COLUMNS & row.keys():
+        name, _, inner = column.partition("_")
+        row.setdefault(name, {}).setdefault(inner, row[column])
     if "body" in row:
         # The column says when the row was stored. Where the body is apart, a message's own time is in it.
         row.pop("created_at", None)
@@ -65,7 +66,7 @@ def read_row(row: dict[str, Any], spelling: TimeSpelling) -> tuple[Order, Event]
         row.setdefault("event_id", row["id"])
     elif "event_id" not in row:
         raise Rejected("invalid", 'the row has no "id"')
-    event = event_from_dict(row)
+    event = event_of(row)
     validate(event, None)
     return _order(row, times, event), event
 
@@ -94,9 +95,10 @@ def _small(number: Any) -> int:
 def _read_times(row: dict[str, Any], spelling: TimeSpelling) -> dict[str, int]:
     """Leaves milliseconds in the row, and returns microseconds."""
     times = {name: row[name] for name in _TIMES if name in row}
-    _convert(times, dict.fromkeys(times, spelling.microseconds))
-    for name, microseconds in times.items():
-        row[name] = microseconds // 1000
+    if times:
+        _convert(times, dict.fromkeys(times, spelling.microseconds))
+        for name, microseconds in times.items():
+            row[name] = microseconds // 1000
     return times
 
 
@@ -115,11 +117,11 @@ def _whole_number(value: Any) -> int:
     raise ValueError(f"{quoted(str(value))} is not a whole number")
 
 
-def _number(value: Any) -> Any:
-    try:
-        return float(value) if isinstance(value, str) else value
-    except ValueError:
-        raise ValueError(f"{quoted(value)} is not a number; expected one such as 0.25") from None
+def _number(value: Any) -> float:
+    with suppress(ValueError):
+        if isfinite(number := float(str(value))):
+            return number
+    raise ValueError(f"{quoted(str(value))} is not a number; expected one such as 0.25")
 
 
 def _truth(value: Any) -> Any:

@@ -58,7 +58,7 @@ class History:
             (event.conversation_id, *order, _encode(event), file, line)
             for event, order, line in zip(batch.events, orders, batch.lines, strict=True)
         )
-        with _temporary_space():
+        with temporary_space():
             self._database.executemany("INSERT INTO row VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def batches(self) -> Iterator[Batch]:
@@ -96,7 +96,7 @@ class History:
     def _in_order(self) -> Iterator[tuple[int, bytes, int, int]]:
         # The event's bytes break the last ties, so that the files' own order is of no account.
         order = ", ".join(("conversation", *Order._fields, "event"))
-        with _temporary_space():
+        with temporary_space():
             yield from self._database.execute(f"SELECT rowid, event, file, line FROM row ORDER BY {order}")
 
     def _event_at(self, row: int) -> Event:
@@ -106,7 +106,7 @@ class History:
 
 
 @contextmanager
-def _temporary_space() -> Iterator[None]:
+def temporary_space() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:

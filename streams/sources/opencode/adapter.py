@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 
 from turnfold.schemas.events import Event
-from turnfold.schemas.json_form import event_from_dict
 from turnfold.schemas.rejection import Rejected
 from turnfold.streams.sources.batch import Outcome, Skipped
 from turnfold.streams.sources.identity import digest
@@ -15,6 +14,7 @@ from turnfold.streams.sources.opencode.bodies import Body, body_of, delivery_bod
 from turnfold.streams.sources.opencode.memory import Memory
 from turnfold.streams.sources.opencode.shapes import error_of, text_at
 from turnfold.streams.sources.opencode.wrappers import BusEvent, unwrap
+from turnfold.streams.sources.records import event_of
 
 SOURCE = "opencode"
 # The turn goes on during a backoff, and while the runtime waits for the network.
@@ -189,7 +189,7 @@ class OpenCodeAdapter:
         if bus.cloud_session_id and not self._memory.session(session_id).is_child:
             session_id = bus.cloud_session_id
         body.update(conversation_id=session_id, event_id=event_id, observed_at=bus.observed_at, source=SOURCE)
-        return event_from_dict(body)
+        return event_of(body)
 
 
 _HANDLERS: dict[str, tuple[type, Callable[[OpenCodeAdapter, BusEvent, Any], Event | None]]] = {

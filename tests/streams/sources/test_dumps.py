@@ -123,6 +123,11 @@ def test_a_delta_is_not_emptied_for_want_of_its_column(load):
     assert '"text"' in rejections[2]
 
 
+def test_a_cost_must_be_finite(load):
+    _, rejections = load(as_csv([row("a", type="message", message_id="m", role="user", cost="NaN")]))
+    assert '"cost": "NaN" is not a number' in rejections[2]
+
+
 def test_the_caller_may_name_the_conversation(load):
     (event,), _ = load("id,created_at,ts,turn_seq,type\na,1,1,1,revert", conversation_id="given")
     assert event.conversation_id == "given"
