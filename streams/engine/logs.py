@@ -10,7 +10,7 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message"}
 
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {
+        line: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
@@ -19,7 +19,9 @@ class JsonLines(logging.Formatter):
         }
         if record.exc_info and (error := record.exc_info[1]):
             # Not its text, which may quote an event.
-            line |= {"error": type(error).__name__, "trace": traceback.format_tb(error.__traceback__)}
+            frames = traceback.extract_tb(error.__traceback__)
+            line["error"] = type(error).__name__
+            line["trace"] = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
         return json.dumps(line, default=str)
 
 
