@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from turnfold.schemas.framing import CONFLUENT_MARKER, header_of
 from turnfold.schemas.from_arrow import reader_of
+from turnfold.schemas.rows import READS_MAX
 from turnfold.schemas.shapes import Schema, Shape, kind_of
 from turnfold.schemas.to_arrow import array_of, transposed
 
@@ -29,14 +30,15 @@ _SEAL = os.urandom(8)
 
 
 class BatchFailed(Exception):
-    """Some record is not what its shape says, or the batch is too large."""
+    """Some record is not what its shape says, or it or the batch is too large."""
 
 
 def read(shape: Shape, prefix: bytes, values: Sequence[bytes]) -> list[Any]:
     """The structs of `values`, which all start with `prefix`."""
-    datum = _SEAL.join([_long(len(values)) + values[0], *values[1:], b"\0"])
-    if len(datum) > BATCH_BYTES_MAX:
+    sizes = list(map(len, values))
+    if max(sizes) > READS_MAX or sum(sizes) > BATCH_BYTES_MAX:
         raise BatchFailed
+    datum = _SEAL.join([_long(len(values)) + values[0], *values[1:], b"\0"])
     try:
         records = pyruhvro.deserialize_array([datum], _schema_to_read(shape, prefix)).column(0).values
         if records.field("_seal").buffers()[1].to_pybytes() != _SEAL * len(values):

@@ -73,8 +73,6 @@ def _parse(line: bytes) -> Any:
         return msgspec.json.decode(line)
     except RecursionError:
         raise Rejected("undecodable", "the JSON is nested too deeply") from None
-    except UnicodeDecodeError:
-        raise Rejected("undecodable", "the JSON is not valid UTF-8") from None
     except (msgspec.DecodeError, ValueError) as error:
         detail = str(error).removeprefix("JSON is malformed: ")
         raise Rejected("undecodable", f"not valid JSON: {detail}") from None

@@ -14,6 +14,24 @@ from turnfold.schemas.validation import quoted, unknown
 _UNKNOWN_SYMBOL = re.compile(r"(\w+) not found in reader symbol list [\w.]*?(\w+), known symbols: (.*)")
 
 
+READS_MAX = 1024 * 1024
+"""Bounds the time and memory of one record. A value of no more bytes than this cannot reach it."""
+
+
+class _TooManyItems(Exception):
+    pass
+
+
+class _Rationed(BytesIO):
+    reads = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.reads += 1
+        if self.reads > READS_MAX:
+            raise _TooManyItems
+        return super().read(size)
+
+
 class _UnknownIndex(IndexError):
     pass
 
@@ -22,9 +40,13 @@ class _Choices(list[Any]):
     """A union's branches or an enum's symbols. In a plain list, a corrupt index of -1 picks the last."""
 
     def __getitem__(self, index: Any) -> Any:
-        if 0 <= index < len(self):
+        count = list.__len__(self)
+        if 0 <= index < count:
             return list.__getitem__(self, index)
-        raise _UnknownIndex(f"holds the unknown index {index}; expected 0 to {len(self) - 1}")
+        raise _UnknownIndex(f"holds the unknown index {index}; expected 0 to {count - 1}")
+
+    def __len__(self) -> int:
+        return 0  # fastavro's compiled code adds this to a negative index before it asks.
 
 
 def spelled_out(parsed: Any, for_reading: bool) -> Any:
@@ -60,11 +82,13 @@ def read_row(value: bytes, start: int, schema: Any, reader_schema: Any = None) -
 
     With a `reader_schema`, a union of several records comes as a pair of name and fields.
     """
-    stream = BytesIO(value)
+    stream = BytesIO(value) if len(value) <= READS_MAX else _Rationed(value)
     stream.seek(start)
     named = reader_schema is not None
     try:
         row = schemaless_reader(stream, schema, reader_schema, named, named)
+    except _TooManyItems:
+        raise Rejected("too_large", "the record's lists hold too many items, or a count is wrong") from None
     except SchemaResolutionError as error:
         raise _unresolved(error) from None
     except Exception as error:  # fastavro raises whatever the bytes happen to cause

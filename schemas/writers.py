@@ -62,11 +62,7 @@ class _Walk:
             inner, repeated = [schema.get("items", schema.get("values"))], True
         else:
             inner = [field["type"] for field in schema.get("fields", ())]
-            if repeated and _takes_no_bytes(schema):
+            if repeated and (schema["type"] == "null" or schema.get("fields") == []):
                 raise _Unfit("repeats a type that takes no bytes")
         for each in inner:
             self.check(each, depth + 1, repeated)
-
-
-def _takes_no_bytes(schema: dict[str, Any]) -> bool:
-    return schema["type"] == "null" or schema.get("fields") == [] or schema.get("size", 1) < 1
