@@ -34,6 +34,9 @@ if TYPE_CHECKING:
         GenerationChanged as GenerationChanged,
     )
     from turnfold.streams.client.decoder import Tombstone as Tombstone, Unreadable as Unreadable
+    from turnfold.streams.client.http import AsyncClient as AsyncClient, Client as Client
+    from turnfold.streams.client.http_answers import Receipt as Receipt, Snapshot as Snapshot
+    from turnfold.streams.client.http_calls import ApiError as ApiError
     from turnfold.streams.client.outbox import NotDelivered as NotDelivered
     from turnfold.streams.client.producer import Placed as Placed, Producer as Producer
     from turnfold.streams.engine.agents import app as app
@@ -49,6 +52,9 @@ _NAMES = {
     "streams.client.consumer": "Consumer GenerationChanged "
     "EVENTS LOG STATE CONFLICTS PROVENANCE TRANSCRIPT TURNS CONVERSATIONS DEAD_LETTERS",
     "streams.client.decoder": "Tombstone Unreadable",
+    "streams.client.http": "Client AsyncClient",
+    "streams.client.http_answers": "Receipt Snapshot",
+    "streams.client.http_calls": "ApiError",
     "streams.client.outbox": "NotDelivered",
     "streams.client.producer": "Placed Producer",
     "streams.engine.agents": "app",

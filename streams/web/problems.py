@@ -1,7 +1,5 @@
 """Errors as problem documents (RFC 9457)."""
 
-import logging
-import traceback
 from http import HTTPStatus
 
 from aiohttp import web
@@ -9,8 +7,6 @@ from msgspec import json
 
 PROBLEM_TYPE = "application/problem+json"
 RETRY_AFTER_S = 1
-
-log = logging.getLogger("turnfold.web")
 
 
 class Problem(Exception):
@@ -36,9 +32,3 @@ class TryAgain(Problem):
 
     def __init__(self, detail: str, field: str | None = None) -> None:
         super().__init__(503, detail, field, {"Retry-After": str(RETRY_AFTER_S)})
-
-
-def log_failure(error: BaseException) -> None:
-    """Where it was raised, without its message, which may quote an event or a token."""
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    log.error("a request failed with %s\n%s", type(error).__name__, frames)

@@ -12,7 +12,7 @@ from mode import Service
 
 from turnfold.streams.engine.view import WorkerView
 from turnfold.streams.settings import WorkerSettings
-from turnfold.streams.web.problems import Problem, TryAgain, log_failure
+from turnfold.streams.web.problems import Problem, TryAgain
 from turnfold.streams.web.tokens import check_exposure, is_loopback
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ LINE_BYTES_MAX = 16 * 1024
 IDLE_CONNECTION_S = 75
 STOP_GRACE_S = 0.25
 
+logger = logging.getLogger("turnfold.web")
 # aiohttp logs a malformed request with its bytes, which may hold a token.
 _UNHEARD = logging.Logger("turnfold.web.protocol", logging.CRITICAL)
 
@@ -76,8 +77,8 @@ class WebServer(Service):
             return await self._api.handle(request)
         except Problem as problem:
             return problem.response()
-        except Exception as error:
-            log_failure(error)
+        except Exception:
+            logger.exception("a request failed")
             return Problem(500, "this is a bug in turnfold; the worker's log says where").response()
 
     def _refuse_other_sites(self, request: web.BaseRequest) -> None:

@@ -14,6 +14,7 @@ from turnfold.schemas.events import Claim, Event
 from turnfold.schemas.validation import quoted
 from turnfold.streams.errors import TurnfoldError
 from turnfold.streams.settings import WorkerSettings
+from turnfold.streams.web.problems import Problem
 
 SECRET_CHARACTERS_MIN = 16
 _BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]+")
@@ -29,6 +30,10 @@ class Grant(Struct, frozen=True, forbid_unknown_fields=True):
 
     def covers(self, conversation_id: str) -> bool:
         return conversation_id.startswith(self.prefix)
+
+    def require(self, conversation_id: str) -> None:
+        if not self.covers(conversation_id):
+            raise Problem(403, f"this token is for conversations that start with {quoted(self.prefix)}", "id")
 
     def may_claim(self, authority: str, authorities: Sequence[str]) -> bool:
         # A token whose own authority has left the list has none.
