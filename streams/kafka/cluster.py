@@ -1,7 +1,8 @@
 """One pipeline on one Kafka cluster: its topics' names, and clients set up to reach it."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -74,6 +75,7 @@ class Cluster:
         self.prefix = settings.prefix
         self.brokers = settings.brokers or settings.kafka.get("bootstrap.servers") or _dev_brokers()
         self._trouble: KafkaError | None = None
+        self._offset_readers: dict[bool, list[Consumer]] = {False: [], True: []}
 
     def topic(self, name: str, generation: int = 0) -> str:
         """The full name. The first generation has no suffix."""
@@ -129,6 +131,24 @@ class Cluster:
                 },
             )
         )
+
+    @contextmanager
+    def offset_reader(self, settled: bool) -> Iterator[Consumer]:
+        """Lends a consumer that reads the workers' offsets. It never joins their group."""
+        idle = self._offset_readers[settled]
+        try:
+            reader = idle.pop()
+        except IndexError:
+            self.admin  # noqa: B018 (It says why, if Kafka cannot be reached.)
+            isolation = "read_committed" if settled else "read_uncommitted"
+            reader = self.consumer(
+                {"retry.backoff.ms": 5, "retry.backoff.max.ms": 100},
+                {"group.id": self.prefix, "isolation.level": isolation},
+            )
+        try:
+            yield reader
+        finally:
+            idle.append(reader)
 
     def _note_trouble(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
@@ -205,8 +225,7 @@ def retried(ask: Callable[[], T]) -> T:
         try:
             return ask()
         except KafkaException as failure:
-            unstable = failure.args[0].code() == KafkaError.UNSTABLE_OFFSET_COMMIT
-            if unstable or not is_passing(failure) or time.monotonic() > deadline:
+            if not is_passing(failure) or time.monotonic() > deadline:
                 raise
             time.sleep(0.05)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 from msgspec import DecodeError, Struct, json
 
 from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, retried
@@ -42,15 +42,13 @@ def progress_of(committed: TopicPartition) -> Progress:
 def read_progress(
     cluster: Cluster, partitions: Iterable[int] | None = None, settled: bool = False
 ) -> dict[int, Progress]:
-    """By partition of `events`. With `settled`, an offset in an open transaction raises KafkaException."""
+    """By partition of `events`. With `settled`, it waits for offsets in an open transaction, or times out."""
     topic = cluster.topic("events")
     numbers = range(cluster.partitions(topic)) if partitions is None else partitions
     asked = [TopicPartition(topic, number) for number in numbers]
-    request = [ConsumerGroupTopicPartitions(cluster.prefix, asked)]
-    ask = partial(
-        cluster.admin.list_consumer_group_offsets, require_stable=settled, request_timeout=REQUEST_TIMEOUT_S
-    )
-    found = retried(lambda: ask(request)[cluster.prefix].result()).topic_partitions
+    # Not the admin client's call, which crashes the process when a broker answers NOT_COORDINATOR.
+    with cluster.offset_reader(settled) as reader:
+        found = retried(lambda: reader.committed(asked, REQUEST_TIMEOUT_S)) if asked else []
     for committed in found:
         if committed.error:
             raise KafkaException(committed.error)

@@ -56,7 +56,10 @@ class Reader:
         self._consumer = cluster.consumer(
             {"fetch.wait.max.ms": 10}, {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
         )
-        self._consumer.assign([TopicPartition(topic, number, start) for number, start in starts.items()])
+        self._fetch_from_positions()
+
+    def _fetch_from_positions(self) -> None:
+        self._consumer.assign([TopicPartition(self.topic, *place) for place in self.positions.items()])
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +75,12 @@ class Reader:
     def poll(self, timeout_s: float) -> Iterator[tuple[int, list[Message]]]:
         """What has arrived, waiting only for the first record. Runs may be empty."""
         messages = self._consumer.consume(BATCH_RECORDS, 0) or self._consumer.consume(1, timeout_s)
-        for partition, records, position in split_runs(messages):
+        try:
+            runs = list(split_runs(messages))
+        except KafkaException:
+            self._fetch_from_positions()  # A caller that goes on must not miss what came with the error.
+            raise
+        for partition, records, position in runs:
             self.positions[partition] = position
             yield partition, records
 
