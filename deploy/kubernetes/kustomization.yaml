@@ -7,7 +7,7 @@ labels:
 resources:
   - topics.yaml
   - users.yaml
-  - layout.yaml
+  - jobs.yaml
   - workers.yaml
   - scaler.yaml
 images:

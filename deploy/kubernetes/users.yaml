@@ -17,7 +17,25 @@ spec:
 apiVersion: kafka.strimzi.io/v1
 kind: KafkaUser
 metadata:
-  name: turnfold-reader
+  name: turnfold-consumer
+  labels: {strimzi.io/cluster: kafka}
+spec:
+  authentication: {type: scram-sha-512}
+  authorization:
+    type: simple
+    acls:
+      # An example: one output, in every generation, and a group of the team's own.
+      - resource: {type: topic, name: turnfold.state, patternType: prefix}
+        operations: [Read]
+      - resource: {type: topic, name: turnfold.control, patternType: literal}
+        operations: [Read]
+      - resource: {type: group, name: my-service, patternType: literal}
+        operations: [Read]
+---
+apiVersion: kafka.strimzi.io/v1
+kind: KafkaUser
+metadata:
+  name: turnfold-analyst
   labels: {strimzi.io/cluster: kafka}
 spec:
   authentication: {type: scram-sha-512}
@@ -55,7 +73,11 @@ spec:
     type: simple
     acls:
       - resource: {type: topic, name: turnfold., patternType: prefix}
-        operations: [Read, Write, Create, Alter, DescribeConfigs]
+        operations: [Read, Write, Create, Alter, Delete, DescribeConfigs]
+      - resource: {type: group, name: turnfold.rebuild, patternType: literal}
+        operations: [Read]
+      - resource: {type: transactionalId, name: turnfold.rebuild, patternType: literal}
+        operations: [Write]
       - resource: {type: group, name: turnfold, patternType: literal}
         operations: [Describe]
 ---

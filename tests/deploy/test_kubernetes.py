@@ -80,8 +80,9 @@ def test_the_topics_are_those_that_turnfold_would_create():
 def test_every_secret_and_setting_that_a_pod_names_exists(built):
     users = {resource["metadata"]["name"] for resource in built if resource["kind"] == "KafkaUser"}
     (config,) = (resource for resource in built if resource["kind"] == "ConfigMap")
-    pods = [each["spec"]["template"]["spec"] for each in built if each["kind"] in ("Job", "StatefulSet")]
-    assert len(pods) == 2
+    specs = [each["spec"].get("jobTemplate", each)["spec"] for each in built if "spec" in each]
+    pods = [spec["template"]["spec"] for spec in specs if "template" in spec]
+    assert len({tuple(pod["containers"][0]["args"]) for pod in pods}) == 3
     for (container,) in (pod["containers"] for pod in pods):
         assert container["envFrom"] == [{"configMapRef": {"name": config["metadata"]["name"]}}]
         env = {variable["name"]: variable for variable in container["env"]}
