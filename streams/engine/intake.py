@@ -1,6 +1,8 @@
 """Fetches `events`, each partition from an exact offset."""
 
-from confluent_kafka import OFFSET_INVALID, Message, TopicPartition
+from contextlib import suppress
+
+from confluent_kafka import OFFSET_INVALID, KafkaException, Message, TopicPartition
 
 from turnfold.streams.engine.budget import Budget
 from turnfold.streams.kafka.cluster import Cluster
@@ -18,7 +20,8 @@ class Intake:
             {"queued.max.messages.kbytes": budget.fetch_queue // 1024, "queued.min.messages": 30_000},
             {"enable.partition.eof": True, "auto.offset.reset": "error"},
         )
-        self._consumer.list_topics(self._topic, 10)
+        with suppress(KafkaException):  # Only to connect early.
+            self._consumer.list_topics(self._topic, 10)
         self.fetching: set[int] = set()
 
     def start(self, partition: int, offset: int) -> None:

@@ -1,6 +1,7 @@
 """The worker's place in the consumer group. It fetches nothing: the intake does."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
@@ -37,7 +38,8 @@ class Membership:
             },
         )
         # With the topic known before it subscribes, it joins at once and not at its next metadata timer.
-        self._consumer.list_topics(cluster.topic("events"), 10)
+        with suppress(KafkaException):
+            self._consumer.list_topics(cluster.topic("events"), 10)
         self._consumer.subscribe([cluster.topic("events")], self._assigned, self._revoked, self._lost)
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:

@@ -8,6 +8,9 @@ import logging
 import signal
 import socket
 import sys
+import time
+
+from confluent_kafka import KafkaException
 
 from turnfold.schemas.log import NewerLogFormat
 from turnfold.streams.engine.agents import app, conversations
@@ -20,7 +23,7 @@ from turnfold.streams.engine.poll_loop import PollLoop
 from turnfold.streams.engine.served import Served
 from turnfold.streams.engine.workspace import Workspace, changelog_of, read_topic_ids
 from turnfold.streams.errors import TurnfoldError
-from turnfold.streams.kafka.cluster import Cluster
+from turnfold.streams.kafka.cluster import Cluster, is_passing
 from turnfold.streams.kafka.control import read_control
 from turnfold.streams.kafka.schemas import Schemas
 from turnfold.streams.kafka.topics import require_topics, team_names
@@ -33,6 +36,7 @@ GIL_SWITCH_S = 0.001
 """A commit takes the GIL a few dozen times, and waits this long for it each time."""
 COLLECT_AFTER_ALLOCATIONS = 200_000
 STOP_TIMEOUT_S = 20
+START_RETRY_S = 0.5
 
 logger = logging.getLogger("turnfold.worker")
 
@@ -94,12 +98,26 @@ def _workspace(cluster: Cluster, worker: WorkerSettings, folder: StateFolder) ->
     )
 
 
+def _once_kafka_answers(cluster: Cluster, worker: WorkerSettings, folder: StateFolder) -> Workspace:
+    """A cluster that cannot be reached at all is a mistake. One that has just lost a broker is waited for."""
+    while True:
+        try:
+            return _workspace(cluster, worker, folder)
+        except KafkaException as failure:
+            if not is_passing(failure):
+                raise
+            logger.warning("still waiting for Kafka", extra={"reason": str(failure)})
+            time.sleep(START_RETRY_S)
+
+
 async def _serve(
     cluster: Cluster, worker: WorkerSettings, folder: StateFolder, listener: socket.socket
 ) -> None:
-    workspace, address = _workspace(cluster, worker, folder), _address(worker, listener)
+    workspace, address = _once_kafka_answers(cluster, worker, folder), _address(worker, listener)
     committer = Committer(cluster, workspace.control, folder.worker_id)
     committer.connect()
+    with cluster.offset_reader(settled=True):
+        pass  # It finds the coordinator while the worker joins, and not when a recovery needs it.
     orders = Orders(workspace, address)
     loop = PollLoop(app, workspace, conversations.cache, orders, committer)
     app.add_dependency(

@@ -14,8 +14,8 @@ from tests.workers import eventually
 from turnfold.schemas.codec import CODECS
 from turnfold.schemas.json_form import event_from_dict
 from turnfold.schemas.validation import EVENT_BYTES_MAX
-from turnfold.streams.engine.admission import INLINE_WAKE_ENTRIES_MAX
 from turnfold.streams.engine.budget import MB, MEMORY_MB_MIN
+from turnfold.streams.engine.opener import INLINE_WAKE_ENTRIES_MAX
 
 FAULTY_RULES = "--app", "tests.faults.faulty_rules"
 
