@@ -12,12 +12,11 @@ from turnfold.tables.parts import LoggedPart
 from turnfold.tables.projection import Projection
 from turnfold.tables.ranking import Ranking
 from turnfold.tables.session import Session
+from turnfold.tables.transcript import Transcript
 
 # Measured with tracemalloc; tests/tables/test_memory.py holds them to it.
-_CONVERSATION_BYTES = 1000
-_EVENT_BYTES = 105
-_STANDING_BYTES = 270
-_SUBJECT_BYTES = 300
+_CONVERSATION_BYTES = 800
+_EVENT_BYTES = 100
 
 
 class Conversation:
@@ -29,7 +28,7 @@ class Conversation:
 
     __slots__ = (
         "_recent",
-        "_released_id_bytes",
+        "_released_bytes",
         "_seqs",
         "_session",
         "_stream",
@@ -37,6 +36,7 @@ class Conversation:
         "_stream_message_id",
         "_stream_part_id",
         "_stream_start",
+        "_transcript",
         "admitted_at",
         "conversation_id",
         "history",
@@ -53,7 +53,8 @@ class Conversation:
         self._recent = self.history.recent
         self._seqs: dict[str, int] = {}
         self._session: Session | None = None
-        self._released_id_bytes = 0
+        self._transcript: Transcript | None = None  # the session's, one step nearer
+        self._released_bytes = _CONVERSATION_BYTES
         # Most events are deltas that continue the one before. Such a run is only measured here,
         # and its part learns of it when it ends: reaching the part would cost several cache misses.
         self._stream: LoggedPart | None = None
@@ -95,10 +96,10 @@ class Conversation:
         if type(event) is Claim:
             self.projection.apply(event, changes)
         elif type(event) is Part:
-            (self._session or self.session).transcript.apply_part(event, changes)
+            (self._transcript or self.session.transcript).apply_part(event, changes)
         elif type(event) is not Delta:
             (self._session or self.session).apply(event, changes)
-        elif part := (self._session or self.session).transcript.apply_delta(event, changes):
+        elif part := (self._transcript or self.session.transcript).apply_delta(event, changes):
             self._stream, self._stream_message_id, self._stream_part_id = (
                 part,
                 event.message_id,
@@ -134,6 +135,7 @@ class Conversation:
             self._session = Session(
                 self.conversation_id, self.ranking.reducer_version, self.history, self.projection
             )
+            self._transcript = self._session.transcript
         return self._session
 
     @property
@@ -156,24 +158,17 @@ class Conversation:
         count = min(seq - history.released, len(recent))
         if count > 0:
             # One id stands for the rest, since measuring each would slow every event.
-            self._released_id_bytes += count * len(recent[count - 1].event_id)
+            self._released_bytes += count * (_EVENT_BYTES + len(recent[count - 1].event_id))
             history.released += count
             del recent[:count]
 
     @property
     def size(self) -> int:
         """An estimate of the bytes held once every event is released."""
-        projection, count, recent = self.projection, len(self._seqs), self._recent
-        id_bytes = self._released_id_bytes + (len(recent) * len(recent[-1].event_id) if recent else 0)
-        return (
-            _CONVERSATION_BYTES
-            + count * _EVENT_BYTES
-            + id_bytes
-            + len(projection.journal) * _STANDING_BYTES
-            + len(projection.contests) * _SUBJECT_BYTES
-            + projection.text_bytes
-            + (0 if self._session is None else self._session.size)
-        )
+        size, recent = self._released_bytes + self.projection.size, self._recent
+        if recent:
+            size += len(recent) * (_EVENT_BYTES + len(recent[-1].event_id))
+        return size if self._transcript is None else size + self._transcript.size
 
     def summary(self) -> Summary:
         busy, attention = (False, False) if self._session is None else self._session.status()

@@ -18,6 +18,10 @@ ClaimClass = Literal["current", "conflicting", "superseded", "historical"]
 EVENT_IDS_MAX = 100
 """In one conflict or provenance record."""
 
+# Measured with tracemalloc; tests/tables/test_memory.py holds them to it.
+_CONTENDER_BYTES = 250
+_SUBJECT_BYTES = 280
+
 
 class Projection:
     """Every subject's contest, and a journal of their standings."""
@@ -32,7 +36,7 @@ class Projection:
         "contests",
         "journal",
         "open_conflicts",
-        "text_bytes",
+        "size",
     )
 
     def __init__(self, ranking: Ranking) -> None:
@@ -42,7 +46,7 @@ class Projection:
         self.contests: dict[Subject, Contest] = {}
         self.journal: list[Standing] = []
         self.open_conflicts = 0
-        self.text_bytes = 0
+        self.size = 0
         self._hashed = 0
         self._hash_total = 0
         self._hash = EMPTY_HASH
@@ -56,7 +60,7 @@ class Projection:
         contest = self.contests.get(subject)
         if contest is None:
             contest = self.contests[subject] = Contest(subject, rank)
-            self.text_bytes += len(subject.type) + len(subject.id)
+            self.size += _SUBJECT_BYTES + len(subject.type) + len(subject.id)
         elif rank < contest.rank:
             return
 
@@ -64,11 +68,13 @@ class Projection:
         claim = Contender(
             event.seq, event.event_id, state, rank, event.version, time, time != event.observed_at
         )
-        self.text_bytes += len(state)
         before = contest.standing
         after = contest.enter(claim, len(self.journal))
         if after is None:
+            # Another claim with its version may yet make it a peer.
+            self.size += 0 if claim.version is None else _CONTENDER_BYTES + len(state)
             return
+        self.size += _CONTENDER_BYTES + len(state)
         self.journal.append(after)
 
         if after.conflict is not None or (before is not None and before.conflict is not None):

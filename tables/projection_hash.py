@@ -18,7 +18,7 @@ def digest_of(fields: Iterable[str]) -> int:
 
 # A digest is wanted when its state comes and again when it goes, by summaries and by provenance.
 @lru_cache(maxsize=2048)
-def _current_digest(subject: Subject, state: str) -> int:
+def current_digest(subject: Subject, state: str) -> int:
     return digest_of((subject.type, subject.id, state))
 
 
@@ -26,7 +26,7 @@ def standing_digest(standing: Standing | None) -> int:
     if standing is None:
         return 0
     if standing.conflict is None:
-        return _current_digest(standing.subject, standing.winner.state)
+        return current_digest(standing.subject, standing.winner.state)
     return digest_of((standing.subject.type, standing.subject.id, *standing.states()))
 
 

@@ -55,8 +55,9 @@ def turn_record(
         retry if retry is not None and retry.message_id == opener.message_id else None,
         last.model or opener.model,
         last.agent or opener.agent,
-        opener.place if opener.place < UNPLACED else None,
-        ended_at,
+        # A file's event with no time at all counts at 0, which is no time to show.
+        opener.place if 0 != opener.place < UNPLACED else None,
+        ended_at or None,
         turn.steps,
         turn.retries,
         cost,

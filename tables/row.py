@@ -1,5 +1,7 @@
 """One message of the transcript."""
 
+from sys import getsizeof
+
 from msgspec import Struct, field
 
 from turnfold.schemas.events import Error, Message, Role
@@ -132,4 +134,4 @@ class Row(Struct, eq=False, gc=False):
 
 
 def error_bytes(error: Error | None) -> int:
-    return 0 if error is None else len(error.name) + len(error.message or "")
+    return 0 if error is None else getsizeof(error.name) + getsizeof(error.message)

@@ -14,16 +14,11 @@ from turnfold.tables.timing import time_of
 from turnfold.tables.transcript import Transcript
 from turnfold.tables.turn import TurnState
 
-# Measured with tracemalloc; tests/tables/test_memory.py holds them to it.
-_SESSION_BYTES = 5000
-_TURN_BYTES = 1200
-
 
 class Session:
     __slots__ = (
         "_basis_reader",
         "_conversation_id",
-        "_error_bytes",
         "_reducer_version",
         "_status",
         "replies",
@@ -45,11 +40,6 @@ class Session:
         self.retry: RetryPlan | None = None
         self._basis_reader = BasisReader(projection)
         self._status: tuple[bool, bool] | None = None
-        self._error_bytes = 0
-
-    @property
-    def size(self) -> int:
-        return _SESSION_BYTES + self.transcript.size + len(self.turns.by_id) * _TURN_BYTES + self._error_bytes
 
     def status(self) -> tuple[bool, bool]:
         """Whether it is busy, and whether it needs attention."""
@@ -75,7 +65,7 @@ class Session:
             if row := transcript.apply_message(event):
                 self._note_progress(row, event, changes)
         elif type(event) is Signal:
-            self._error_bytes += error_bytes(event.error)
+            self.transcript.size += error_bytes(event.error)
             self.signals.apply(event)
             if event.signal in ("idle", "turn_closed"):
                 transcript.publisher.settle_all()
@@ -99,7 +89,7 @@ class Session:
         if row is None:
             return
         if event.status == "failed":
-            self._error_bytes += error_bytes(event.error)
+            self.transcript.size += error_bytes(event.error)
             self.signals.apply_failed_delivery(event, row)
         if row not in self.turns.touched_rows:
             self.transcript.publisher.refresh(row, False, event.seq, changes)

@@ -11,8 +11,10 @@ from turnfold.tables.timing import time_of
 from turnfold.tables.turns import Turns
 
 # Measured with tracemalloc; tests/tables/test_memory.py holds them to it.
-_ROW_BYTES = 750
-_PART_BYTES = 200
+_SESSION_BYTES = 1300
+_ROW_BYTES = 800
+_TURN_BYTES = 600
+_PART_BYTES = 260
 _REMOVAL_BYTES = 120
 
 
@@ -42,7 +44,7 @@ class Transcript:
         self.hidden: list[Row] = []  # empty unless a revert mark is set
         self.prompts: list[Row] = []  # in the order that they became native
         self.rewritten_seqs: list[int] = []  # reverts, and removals of a whole message
-        self.size = 0
+        self.size = _SESSION_BYTES  # estimated, for the whole session
 
     def apply_message(self, event: Message) -> Row | None:
         """Returns the row, unless it was removed or the event changed nothing."""
@@ -192,6 +194,8 @@ class Transcript:
             self.turns.move(row, place)
         if relink:
             self._parentage.link(row)
+            if row.turn_id == row.message_id:
+                self.size += _TURN_BYTES
 
     def _remove_message(self, message_id: str) -> None:
         row = self.rows.get(message_id)

@@ -1,6 +1,6 @@
 """The incremental rules against the naive model, and against themselves however they are driven.
 
-For a long run: TURNFOLD_TEST_EXAMPLES=20000 pytest tests/tables/test_properties.py
+For a long run: PROPERTY_EXAMPLES=20000 pytest tests/tables/test_properties.py
 """
 
 import os
@@ -21,7 +21,7 @@ from turnfold.tables.explanation import explain_reply, explain_subject
 from turnfold.tables.ranking import Ranking
 from turnfold.tables.snapshot import snapshot
 
-EXAMPLES = int(os.environ.get("TURNFOLD_TEST_EXAMPLES", "300"))
+EXAMPLES = int(os.environ.get("PROPERTY_EXAMPLES", "600"))
 
 
 def for_many_logs(test):
