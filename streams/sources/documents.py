@@ -15,6 +15,8 @@ from turnfold.streams.sources.records import RECORD_BYTES_MAX, Record, Records, 
 
 DEPTH_MAX = 50_000
 """Up to here the end of a deep record is still looked for, so that its neighbours are not lost."""
+CONTAINERS_MAX = 500_000
+"""Objects and arrays in one record. Each is a step in Python, so more would make a refusal slow."""
 
 _STRING_BODY = rb'[^"\\\n]*(?:\\.[^"\\\n]*)*'
 _TO_STRING_END = re.compile(_STRING_BODY)
@@ -62,6 +64,8 @@ class _Splitter:
         self._record_line = 0
         self._indent = b""
         self._depth = 0
+        self._closed = 0
+        """How many of the record's objects and arrays have ended."""
         self._in_string = False
         self._skip_to: bytes | None = None
 
@@ -110,6 +114,7 @@ class _Splitter:
             self._list_line = line
         elif char in (_OPEN_OBJECT, _OPEN_ARRAY):
             self._record, self._record_line, self._depth = bytearray([char]), line, 1
+            self._closed = 0
         elif char == _CLOSE_ARRAY and self._list_line:
             self._list_line = 0
             if self._export:
@@ -139,6 +144,10 @@ class _Splitter:
                 self._depth -= 1
                 if not self._depth:
                     return self._end_record(start, at + 1)
+                self._closed += 1
+                if self._closed >= CONTAINERS_MAX:
+                    reason = f"too large: the record has over {CONTAINERS_MAX:,} objects and arrays"
+                    return self._give_up(Rejected("too_large", reason), at)
             elif self._depth == DEPTH_MAX:
                 return self._give_up(too_deep(), at)
             elif (char == _OPEN_ARRAY and self._depth == 1) or (at and chunk[at - 1] == _NEWLINE):

@@ -133,6 +133,12 @@ def test_a_huge_record_is_refused_without_being_held(start):
     assert peak < 1.5 * RECORD_BYTES_MAX
 
 
+def test_a_record_of_endless_brackets_is_given_up(files):
+    result = files.read('[{"a": [' + "[]," * 600_000 + "\n" + LINES)
+    assert result.ids == ["a", "b", "c"]
+    assert "objects and arrays" in result.rejections[1]
+
+
 def test_an_event_over_the_limit_is_refused_by_name(files):
     result = files.read([native("big", source="x" * 9 * 2**20), native("a")])
     assert result.ids == ["a"]
