@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from rich.console import Console, RenderableType
-from rich.padding import Padding
 from rich.text import Text
 
 from turnfold.streams.cli.render_text import (
     OUTCOME_STYLES,
+    Indented,
     Json,
     counted,
     duration,
@@ -25,7 +25,9 @@ from turnfold.streams.cli.render_text import (
 IN_FULL_MAX = 20
 """With more conversations than this, each gets one line."""
 ROWS_MAX = 200
-PROMPT_CHARACTERS = 60
+WIDE = 110
+"""A terminal with room for times."""
+PROMPT_CHARACTERS = 72
 ERROR_CHARACTERS = 160
 
 
@@ -42,7 +44,7 @@ def show_snapshots(
         if count > 1:
             console.print()
         console.print(_heading(snapshot), soft_wrap=True)
-        for section in chain(_sections(snapshot), _transcript(snapshot) if transcript else ()):
+        for section in chain(_sections(snapshot, console.width), _transcript(snapshot) if transcript else ()):
             console.print(section)
     if not in_full:
         console.print(f"\n{counted(count, 'conversation')}. Add --conversation ID to see one.", style="dim")
@@ -76,13 +78,15 @@ def _tallies(snapshot: Json) -> Iterator[Text]:
         yield Text(counted(len(snapshot["subjects"]), "subject"))
 
 
-def _sections(snapshot: Json) -> Iterator[RenderableType]:
+def _sections(snapshot: Json, width: int) -> Iterator[RenderableType]:
     turns, subjects = snapshot["turns"], snapshot["subjects"]
     if turns:
         yield from _left_out(turns, "earlier turn")
         yield _turns(snapshot)
+    if turns and subjects:
+        yield ""
     if subjects:
-        yield _subjects(snapshot)
+        yield _subjects(snapshot, width)
         yield from _left_out(subjects, "more subject")
     elif snapshot["claims"]:
         yield Text(f"  {counted(len(snapshot['claims']), 'claim')}, none of which sets a state", "dim")
@@ -145,7 +149,7 @@ def _error(error: Json) -> str:
     return ": ".join(filter(None, (error["name"], error["message"])))
 
 
-def _subjects(snapshot: Json) -> RenderableType:
+def _subjects(snapshot: Json, width: int) -> RenderableType:
     claims = {claim["event_id"]: claim for claim in snapshot["claims"]}
     counts = Counter((c["subject"]["type"], c["subject"]["id"]) for c in snapshot["claims"] if c["subject"])
     # Conflicts come first, so that a long list cannot hide one.
@@ -153,13 +157,13 @@ def _subjects(snapshot: Json) -> RenderableType:
     lines: list[list[Text | str]] = []
     for subject in shown:
         winner = claims[subject["event_ids"][-1]]
-        version = "" if winner["version"] is None else f", version {winner['version']}"
+        version = "" if winner["version"] is None else f" v{winner['version']}"
         lines.append(
             [
                 subject_name(subject),
                 states(subject["states"]),
                 plain(winner["authority"] + version),
-                Text(moment(winner["time"]), "dim"),
+                Text(moment(winner["time"]) if width >= WIDE else "", "dim"),
                 str(counts[subject["type"], subject["id"]]),
             ]
         )
@@ -172,7 +176,7 @@ def _transcript(snapshot: Json) -> Iterator[RenderableType]:
         queued = " (not echoed yet)" if row["synthetic"] else ""
         yield Text.assemble("\n  ", role, " ", plain(row["message_id"] + queued, "dim"))
         for text in _parts(row):
-            yield Padding(text, (0, 0, 0, 4), expand=False)
+            yield Indented(text, 4)
 
 
 def _parts(row: Json) -> Iterator[Text]:

@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from rich.console import Console
-from rich.padding import Padding
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
@@ -78,7 +80,24 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def table(headings: dict[str, bool], rows: list[list[Text | str]]) -> Padding:
+@dataclass
+class Indented:
+    """Unlike rich's Padding, it leaves no spaces at the ends of lines."""
+
+    content: RenderableType
+    columns: int = 2
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        narrower = options.update_width(options.max_width - self.columns)
+        for line in console.render_lines(self.content, narrower, pad=False):
+            length = cell_len("".join(segment.text for segment in line).rstrip())
+            if length:
+                yield Segment(" " * self.columns)
+                yield from Segment.adjust_line_length(line, length)
+            yield Segment.line()
+
+
+def table(headings: dict[str, bool], rows: list[list[Text | str]]) -> Indented:
     """Headings say whether their column may wrap. A column with nothing in it is left out."""
     used = [index for index in range(len(headings)) if any(row[index] for row in rows)]
     grid = Table(box=None, pad_edge=False, header_style="dim")
@@ -87,4 +106,4 @@ def table(headings: dict[str, bool], rows: list[list[Text | str]]) -> Padding:
             grid.add_column(heading, no_wrap=not wraps, overflow="fold")
     for row in rows:
         grid.add_row(*(row[index] for index in used))
-    return Padding(grid, (0, 0, 0, 2), expand=False)
+    return Indented(grid)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import msgpack
 
@@ -25,6 +25,8 @@ HELD_BYTES_MAX = 48 * 1024 * 1024
 UNMEASURED_BATCHES = 2
 """Most conversations end within these, and are spared the measuring."""
 OVERFLOW_MEMORY_BYTES = 64 * 1024 * 1024
+EPOCH_MS_MIN = 10**12
+"""No seq is this large, and every time since 2001 is."""
 
 
 Reject = Callable[[Event, Rejected], None]
@@ -69,10 +71,10 @@ class AsOf:
 
     @classmethod
     def of(cls, point: int | str | datetime) -> Self:
-        """A whole number is a seq. Raises ValueError for a time that is malformed or has no zone."""
+        """Raises ValueError for a time that is malformed or has no zone."""
         text = point.isoformat() if isinstance(point, datetime) else str(point).strip()
         if text.isdecimal():
-            return cls(seq=int(text))
+            return cls(seq=int(text)) if int(text) < EPOCH_MS_MIN else cls(time=int(text))
         if text.removeprefix("-").isdecimal():
             raise ValueError(f"{text} is not a seq; they count from 1")
         return cls(time=parse_time(text))
@@ -125,8 +127,9 @@ class Fold:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._overflow.close()
+    def __exit__(self, *failure: Any) -> None:
+        if self._overflow.opened:
+            self._overflow.opened.__exit__(*failure)
 
     def run(self, as_of: AsOf | None = None) -> Conversation:
         """Goes on to that point, or to the end, and builds no records."""
@@ -182,24 +185,20 @@ class _Overflow:
 
     def __init__(self) -> None:
         self._store: Store | None = None
-        self._opened: ExitStack | None = None
+        self.opened: ExitStack | None = None
 
     def write(self, after: int, events: list[Event]) -> None:
         if self._store is None:
-            from turnfold.streams.kafka.log_copy import scratch_store
+            from turnfold.streams.history.scratch import temporary_store
 
-            self._opened = ExitStack()
-            self._store = self._opened.enter_context(scratch_store(OVERFLOW_MEMORY_BYTES))
+            self.opened = ExitStack()
+            self._store = self.opened.enter_context(temporary_store(OVERFLOW_MEMORY_BYTES))
         self._store.append(0, [("", after, list(map(_encode, events)))], 0)
         self._store.write_oldest()
 
     def read(self, seqs: Sequence[int]) -> list[Event]:
         assert self._store, "only what was written is released"
         return list(map(_decode, self._store.pick(0, "", seqs)))
-
-    def close(self) -> None:
-        if self._opened:
-            self._opened.close()
 
 
 _encode = msgpack.Encoder().encode

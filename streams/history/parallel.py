@@ -3,6 +3,7 @@
 import heapq
 import os
 import pickle
+import signal
 import tempfile
 import threading
 import time
@@ -44,7 +45,7 @@ def _run_in_pool(work: Callable[[Job], T], jobs: Sequence[Job], count: int) -> I
     )
     unfinished: dict[Any, Job] = {}
     try:
-        unfinished = {pool.submit(work, job): job for job in jobs}
+        unfinished = {pool.submit(_in_child, work, job): job for job in jobs}
         for future in as_completed(unfinished):
             result = future.result()
             yield unfinished.pop(future), result
@@ -56,9 +57,20 @@ def _run_in_pool(work: Callable[[Job], T], jobs: Sequence[Job], count: int) -> I
         pool.shutdown(kill_workers=bool(unfinished))
 
 
+def _in_child(work: Callable[[Job], T], job: Job) -> T:
+    """A KafkaException cannot be pickled, so its description travels instead."""
+    from confluent_kafka import KafkaException
+
+    from turnfold.streams.kafka.cluster import describe
+
+    try:
+        return work(job)
+    except KafkaException as failure:
+        raise TurnfoldError(describe(failure)) from None
+
+
 def _follow_parent(parent: int) -> None:
     """Ctrl-C is the parent's to handle, and a parent that is killed takes its children with it."""
-    import signal
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -15,10 +15,11 @@ from turnfold.schemas.validation import quoted
 from turnfold.streams.errors import TurnfoldError
 from turnfold.streams.history.folding import Fold, Log
 from turnfold.streams.history.parallel import merge_jobs
+from turnfold.streams.history.scratch import temporary_store
 from turnfold.streams.history.source import Progress, no_progress
 from turnfold.streams.kafka.cluster import Cluster
 from turnfold.streams.kafka.control import Control, read_control
-from turnfold.streams.kafka.log_copy import copy_log, scratch_store
+from turnfold.streams.kafka.log_copy import copy_log
 from turnfold.streams.kafka.schemas import Schemas
 from turnfold.streams.settings import Settings
 from turnfold.tables.ranking import Ranking
@@ -91,7 +92,7 @@ def _fold_shards(
     ends: Mapping[int, int],
 ) -> Iterator[tuple[str, T]]:
     cluster = Cluster(settings)
-    with scratch_store() as store:
+    with temporary_store() as store:
         for _ in copy_log(cluster, control, store, ends, only):
             pass
         for log in stored_logs(store, ends, Schemas(cluster, control), only):

@@ -33,7 +33,12 @@ def test_as_of_a_seq_is_the_replay_of_that_many_events(saved, as_of):
 
 @pytest.mark.parametrize(
     "as_of",
-    ["2026-09-21T14:13:23Z", "2026-09-21 16:13:23+02:00", datetime.fromtimestamp(NOON / 1000 + 3, UTC)],
+    [
+        "2026-09-21T14:13:23Z",
+        NOON + 3000,
+        "2026-09-21 16:13:23+02:00",
+        datetime.fromtimestamp(NOON / 1000 + 3, UTC),
+    ],
 )
 def test_as_of_a_time_keeps_the_longest_start_admitted_by_then(saved, as_of):
     late = NOON + 9000
