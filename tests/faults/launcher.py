@@ -111,7 +111,7 @@ def wrap_store(trap):
         before = store.position(shard)
         append(store, shard, runs, position)
         if position > before and beside_the_loop():
-            trap.reach("restoring", before=store.write_oldest)
+            trap.reach("restoring", before=lambda: store.write_oldest() and store._db.flush())
 
     def reach_and_read(store, *arguments):
         if beside_the_loop():

@@ -35,12 +35,9 @@ def owns_everything(scene, worker):
 def test_a_rebalance_in_mid_transaction_aborts_it_and_its_input_is_read_again(scene):
     first = scene.start(name="a")
     scene.flow()
-    trap = scene.trap(first, "records_sent", "hang")
-    scene.traffic.send(1)
-    eventually(trap.sprung)
+    trap = scene.spring(first, "records_sent", "hang")
 
-    scene.start(name="b")
-    eventually(lambda: len(set(read_owners(scene.cluster).values())) == 2)
+    scene.start(name="b").ready()
     trap.clear()
 
     eventually(lambda: first.metric("turnfold_aborts_total") >= 1)

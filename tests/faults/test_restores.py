@@ -3,6 +3,7 @@
 import json
 import resource
 import shutil
+import signal
 
 import psutil
 import pytest
@@ -123,9 +124,9 @@ def test_a_restore_that_is_killed_is_taken_up_again(scene, folder):
     lose(folder)
     scene.trap(scene.workers[0], "restoring", "kill")
 
-    assert scene.start().wait() != 0
+    assert scene.start().wait() == -signal.SIGKILL
 
-    scene.start()
+    assert scene.start().ready().metric(RESTORED) < len(scene.records("log"))
     scene.assert_exactly_once()
 
 
