@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
@@ -19,6 +19,9 @@ JSON_BYTES_MAX = 6 * EVENT_BYTES_MAX
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+
+_STRUCT_BY_TYPE = {struct.__struct_config__.tag: struct for struct in get_args(Event)}
+_MISMATCHED = (msgspec.ValidationError, UnicodeEncodeError, LookupError, TypeError)
 
 _decode_clean = msgspec.json.Decoder(Event).decode
 _encode = msgspec.json.Encoder().encode
@@ -41,12 +44,18 @@ def event_from_json(line: bytes) -> Event:
 
 def event_from_dict(obj: Any) -> Event:
     """Like `event_from_json`, for JSON that is already parsed. A time may also be a datetime."""
+    event = convert_event(obj)
+    _check_text(event)
+    return event
+
+
+def convert_event(obj: Any) -> Event:
+    """`event_from_dict` without its checks of size and surrogates, for a caller that encodes next."""
     try:
-        event: Event = msgspec.convert(obj, Event)
-    except (msgspec.ValidationError, UnicodeEncodeError):
+        event = _convert(obj)
+    except _MISMATCHED:
         event = _convert_leniently(obj)
     event.seq = 0
-    _check_text(event)
     return event
 
 
@@ -78,6 +87,12 @@ def _parse(line: bytes) -> Any:
         raise Rejected("undecodable", f"not valid JSON: {detail}") from None
 
 
+def _convert(obj: Any) -> Event:
+    # Given the union itself, msgspec would analyse it anew in each call, at ten times the cost.
+    event: Event = msgspec.convert(obj, _STRUCT_BY_TYPE[obj["type"]])
+    return event
+
+
 def _convert_leniently(obj: Any) -> Event:
     """Reads times that are written as text, and whole numbers that are written as 12.0."""
     if not isinstance(obj, Mapping):
@@ -93,10 +108,9 @@ def _convert_leniently(obj: Any) -> Event:
                 if name in TIME_FIELDS[:3] or fields.get("type") == "message":
                     raise Rejected("invalid", f'"{name}": {error}') from None
     try:
-        event: Event = msgspec.convert(fields, Event)
-    except (msgspec.ValidationError, UnicodeEncodeError):
+        return _convert(fields)
+    except _MISMATCHED:
         raise event_mismatch(fields) from None
-    return event
 
 
 def _whole(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from confluent_kafka import KafkaException
@@ -11,21 +12,22 @@ from msgspec.structs import asdict, replace
 
 from turnfold.schemas.codec import EVENTS
 from turnfold.schemas.events import Claim, Envelope, Event
-from turnfold.schemas.json_form import event_from_dict, to_json
+from turnfold.schemas.json_form import convert_event, event_from_dict, to_json
 from turnfold.schemas.rejection import Rejected
 from turnfold.schemas.validation import EVENT_BYTES_MAX, too_large, validate
 from turnfold.streams.kafka.cluster import Cluster, Unavailable
 from turnfold.streams.kafka.control import read_control
 from turnfold.streams.kafka.schemas import Schemas
 
-BATCH_EVENTS_MAX = 4096
-BATCH_BYTES_MAX = 8 * 1024 * 1024
+BATCH_BYTES = 1024 * 1024
 AUTHORITIES_FRESH_S = 5
 
 EventLike = Event | Mapping[str, Any]
 """A struct, or an event's JSON form."""
-Encoded = tuple[Event, bytes] | Rejected
+Run = tuple[list[Event], list[bytes]]
+"""Events and their values."""
 
+_STRUCTS = frozenset(EVENTS.structs)
 _MISTYPED = (TypeError, ValueError, AttributeError, OverflowError)
 """What a struct causes, sooner or later, if a field holds what its type does not allow."""
 
@@ -37,71 +39,63 @@ class Encoder:
         self._authorities, self._read_at = control.generation.authorities, time.monotonic()
         self._header = Schemas(cluster, control).header("events")
 
-    def batches(self, events: Iterable[EventLike], history: bool) -> Iterator[tuple[int, list[Encoded]]]:
-        """Each batch with the index of its first event."""
-        first = 0
-        for batch in self._gathered(events, history):
-            yield first, self._encoded(batch)
-            first += len(batch)
-
-    def _gathered(self, events: Iterable[EventLike], history: bool) -> Iterator[list[Event | Rejected]]:
-        batch: list[Event | Rejected] = []
+    def runs(self, events: Iterable[EventLike], history: bool) -> Iterator[Run | Rejected]:
+        """The events in their order: runs of those that can be sent, and a Rejected for each other."""
+        batch: list[Event] = []
         size = 0
         try:
             for given in events:
-                event, event_size = self._checked(given, history)
+                try:
+                    event, event_size = self._checked(given, history)
+                except Rejected as rejected:
+                    yield from self._encoded(batch)
+                    batch, size = [], 0
+                    yield rejected
+                    continue
                 batch.append(event)
                 size += event_size
-                if len(batch) == BATCH_EVENTS_MAX or size > BATCH_BYTES_MAX:
-                    yield batch
+                if size > BATCH_BYTES:
+                    yield from self._encoded(batch)
                     batch, size = [], 0
         except Exception:
-            yield batch  # A source that fails has still handed these over.
+            yield from self._encoded(batch)  # A source that fails has still handed these over.
             raise
-        yield batch
+        yield from self._encoded(batch)
 
-    def _checked(self, given: Any, history: bool) -> tuple[Event | Rejected, int]:
+    def _checked(self, given: Any, history: bool) -> tuple[Event, int]:
         """The event and about how many bytes it has."""
+        event: Any = convert_event(given) if type(given) not in _STRUCTS else given
         try:
-            event: Any = given if isinstance(given, Envelope) else event_from_dict(given)
             if type(event) is Claim and event.authority not in self._authorities:
                 self._read_authorities()
             validate(event, self._authorities)
-            if history and event.admitted_at is None:
-                raise Rejected("invalid", 'an event of history needs its "admitted_at"')
+            if history and type(event.admitted_at) is not int:
+                raise Rejected(
+                    "invalid", 'an event of history needs its "admitted_at", in epoch milliseconds'
+                )
             return event, len(to_json(event))
-        except Rejected as rejected:
-            return rejected, 0
+        except Rejected:
+            raise
         except _MISTYPED:
-            if not isinstance(given, Envelope):
-                raise
-        return self._checked(_json_form(given), history)
+            return self._checked(event_from_dict(_json_form(event)), history)
 
-    def _encoded(self, batch: list[Event | Rejected]) -> list[Encoded]:
+    def _encoded(self, batch: list[Event]) -> Iterator[Run | Rejected]:
+        if not batch:
+            return
+        live = [each if each.admitted_at is None else replace(each, admitted_at=None) for each in batch]
         try:
-            values = iter(self._values(batch))
-        except _MISTYPED:
-            batch = [
-                each if isinstance(each, Rejected) else self._checked(_json_form(each), False)[0]
-                for each in batch
-            ]
-            values = iter(self._values(batch))
-        return [
-            each
-            if isinstance(each, Rejected)
-            else (each, value)
-            if len(value := next(values)) <= EVENT_BYTES_MAX
-            else too_large(len(value))
-            for each in batch
-        ]
-
-    def _values(self, batch: list[Event | Rejected]) -> list[bytes]:
-        events = [
-            each if each.admitted_at is None else replace(each, admitted_at=None)
-            for each in batch
-            if not isinstance(each, Rejected)
-        ]
-        return EVENTS.encode(events, self._header)
+            values = EVENTS.encode(live, self._header)
+            if (longest := max(map(len, values))) > EVENT_BYTES_MAX:
+                raise too_large(longest)
+        except _MISTYPED as error:
+            if len(batch) > 1:
+                yield from chain.from_iterable(self._encoded([each]) for each in batch)
+            elif isinstance(error, Rejected):
+                yield error
+            else:
+                yield from self.runs([_json_form(batch[0])], history=False)
+        else:
+            yield batch, values
 
     def _read_authorities(self) -> None:
         """A rebuild may have added the one that is missing."""

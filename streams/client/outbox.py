@@ -17,6 +17,7 @@ REFRESH_S = 2
 
 _DEFAULTS = {
     "linger.ms": 1,
+    "reconnect.backoff.ms": 20,  # The first connection waits half of this.
     "queue.buffering.max.kbytes": 64 * 1024,
     "message.timeout.ms": 120_000,
 }

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
+from itertools import count, repeat
+from operator import attrgetter
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +15,7 @@ from confluent_kafka import KafkaError
 from turnfold.schemas.outputs import DeadLetter
 from turnfold.schemas.rejection import Rejected
 from turnfold.streams.client.encoder import Encoder, EventLike
-from turnfold.streams.client.outbox import NotDelivered, Outbox, Parcel, Report, not_delivered
+from turnfold.streams.client.outbox import NotDelivered, Outbox, Report, not_delivered
 from turnfold.streams.configuration import load_settings
 from turnfold.streams.kafka.cluster import Cluster
 from turnfold.streams.kafka.headers import FIRST_APPENDED_AT, ORIGIN, past_headers
@@ -21,6 +23,8 @@ from turnfold.streams.settings import Settings
 
 OnRejected = Callable[[int, Rejected], None]
 """Is told the index of an event that is not sent, and why."""
+
+_conversation_of = attrgetter("conversation_id")
 
 
 class Placed(NamedTuple):
@@ -105,22 +109,19 @@ class Producer:
         history: bool = False,
         report: Callable[[int], Report] | None = None,
     ) -> int:
-        queued = 0
-        for first, batch in self._encoder.batches(events, history):
+        index = queued = 0
+        for run in self._encoder.runs(events, history):
+            if isinstance(run, Rejected):
+                on_rejected(index, run)
+                index += 1
+                continue
             if not report:
                 self._outbox.raise_new_failures()
-            parcels: list[Parcel] = []
-            for index, each in enumerate(batch, first):
-                if isinstance(each, Rejected):
-                    self._outbox.put(parcels)
-                    parcels = []
-                    on_rejected(index, each)
-                else:
-                    event, value = each
-                    headers = past_headers(event.admitted_at or 0) if history else None
-                    parcels.append((event.conversation_id, value, headers, report(index) if report else None))
-                    queued += 1
-            self._outbox.put(parcels)
+            batch, values = run
+            headers = (past_headers(event.admitted_at or 0) for event in batch) if history else repeat(None)
+            reports = map(report, count(index)) if report else repeat(None)
+            self._outbox.put(zip(map(_conversation_of, batch), values, headers, reports, strict=False))
+            index, queued = index + len(batch), queued + len(batch)
         return queued
 
 
@@ -135,21 +136,21 @@ def _raise_with_index(index: int, rejected: Rejected) -> None:
 class _Fates:
     """Gathers the fates of one submission, which come from several threads."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, size: int) -> None:
         self.future: Future[list[Fate]] = Future()
         self.future.set_running_or_notify_cancel()  # A queued event cannot be called back.
-        self._count = count
+        self._size = size
         self._known: dict[int, Fate] = {}
         self._lock = threading.Lock()
-        if not count:
+        if not size:
             self.future.set_result([])
 
     def settle(self, index: int, fate: Fate) -> None:
         with self._lock:
             self._known[index] = fate
-            if len(self._known) < self._count:
+            if len(self._known) < self._size:
                 return
-        self.future.set_result([self._known[index] for index in range(self._count)])
+        self.future.set_result([self._known[index] for index in range(self._size)])
 
     def report(self, index: int) -> Report:
         def settle(error: KafkaError | None, record: Any) -> None:

@@ -94,6 +94,7 @@ def compare_clients(brokers, registry, events):
 
     theirs, batched, single, count = pipeline("theirs"), pipeline("batched"), pipeline("single"), len(events)
     confluent_produce(single, events[:5000])  # Warms the broker and the registry.
+    load_arrow()  # Like the peer's imports, it is not timed.
     produced = rate(count, lambda: confluent_produce(theirs, events))
     consumed = rate(count, lambda: confluent_consume(theirs, count))
     for name, peer, own in (
@@ -108,7 +109,6 @@ def compare_clients(brokers, registry, events):
 
 
 def time_codecs(events):
-    load_arrow()
     print("CPU microseconds for each event, by batch size")
     for size in 10, 100, 5000:
         batch = [event_from_dict(event) for event in events[-size:]]
@@ -131,7 +131,7 @@ def cpu_s(work, *arguments, repeats=20):
 
 
 if __name__ == "__main__":
-    wanted = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
+    wanted = int(sys.argv[1]) if len(sys.argv) > 1 else 300_000
     sessions = list(islice(workloads.events("sessions", seed=1, open_conversations=200), wanted))
     with (
         tempfile.TemporaryDirectory() as folder,
