@@ -67,6 +67,14 @@ def describe(failure: Exception) -> str:
     return f"Kafka: {error.str()}"
 
 
+def flush(producer: Producer, timeout_s: float = -1) -> None:
+    """After a fatal error, `Producer.flush` wraps it in a SystemError if a delivery callback has run."""
+    try:
+        producer.flush(timeout_s)
+    except SystemError as error:
+        raise error.__cause__ or error from None
+
+
 class Cluster:
     """Calls block, and may be made from any thread. They raise TurnfoldError or KafkaException."""
 
@@ -99,7 +107,9 @@ class Cluster:
         """An idempotent producer that partitions as Java does."""
         return Producer(
             self._config(
-                {"compression.type": "lz4", **defaults},
+                # A broker that is just becoming leader can refuse a producer's first batch and take its
+                # second. With both in flight, librdkafka then reports the first as delivered, and drops it.
+                {"compression.type": "lz4", "max.in.flight": 1, **defaults},
                 {
                     "enable.idempotence": True,
                     "acks": "all",

@@ -10,7 +10,7 @@ from turnfold.schemas.control import Erasure, Generation, Layout, Rebuild, Setti
 from turnfold.schemas.keys import encode_key
 from turnfold.schemas.rejection import Rejected
 from turnfold.streams.errors import TurnfoldError
-from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, flush
 from turnfold.streams.kafka.partitioner import partition_of
 from turnfold.streams.kafka.reading import Reader
 
@@ -104,7 +104,7 @@ def write_control(cluster: Cluster, *settings: Setting, end_rebuild: bool = Fals
         producer.produce(
             cluster.topic("control"), value, key, 0, on_delivery=lambda *report: reports.append(report)
         )
-    producer.flush()
+    flush(producer)
     for error, _ in reports:
         if error:
             raise KafkaException(error)

@@ -3,14 +3,14 @@
 import logging
 import re
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
 from confluent_kafka import KafkaException, Message, TopicPartition
 
-from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Unavailable
+from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Unavailable, flush
 from turnfold.streams.kafka.outgoing import Outgoing
 
 TRANSACTION_TIMEOUT_S = 5
@@ -19,6 +19,7 @@ SLOW_COMMIT_S = 3
 SYSLOG_INFO = 6
 
 Positions = dict[tuple[str, int], int]
+Report = Callable[[object, Message], None]
 
 
 class ConnectionWatch(logging.Logger):
@@ -53,8 +54,10 @@ class TransactionalProducer:
         self.timeout_s = timeout_s
         self._connections = ConnectionWatch()
         self._spoiled = self._abandoned = False
+        self._written_to: defaultdict[str, set[int]] = defaultdict(set)
+        self._first_offsets: list[int | None] = []
         self._producer = cluster.producer(
-            {"linger.ms": 50, "retry.backoff.ms": 1, "retry.backoff.max.ms": 250},
+            {"linger.ms": 50, "retry.backoff.ms": 1, "retry.backoff.max.ms": 250, "max.in.flight": 5},
             {
                 "transactional.id": transactional_id,
                 "transaction.timeout.ms": timeout_s * 1000,
@@ -87,6 +90,7 @@ class TransactionalProducer:
         self._producer.begin_transaction()
         try:
             expected = sum(self._produce(outgoing, reports) for outgoing in batch)
+            self._check_first_records()
             self._producer.send_offsets_to_transaction(offsets, group, self.timeout_s)
         except KafkaException as failure:
             if failure.args[0].txn_requires_abort():
@@ -100,6 +104,28 @@ class TransactionalProducer:
             raise Unavailable("Kafka did not say where a committed record is")
         reports.sort(key=Message.offset)
         return {(last.topic(), last.partition()): last.offset() + 1 for last in reports}
+
+    def _watching_first(self, callback: Report | None) -> Report:
+        offsets, place = self._first_offsets, len(self._first_offsets)
+        offsets.append(None)
+
+        def report(error: object, message: Message) -> None:
+            offsets[place] = None if error else message.offset()
+            if callback:
+                callback(error, message)
+
+        return report
+
+    def _check_first_records(self) -> None:
+        """With several batches in flight, the first to a partition can be dropped and reported as delivered.
+
+        See `Cluster.producer`. It then has no offset. Once one has arrived, the broker refuses any gap.
+        """
+        if self._first_offsets:
+            flush(self._producer, self.timeout_s)
+            offsets, self._first_offsets = self._first_offsets, []
+            if any(offset is None or offset < 0 for offset in offsets):
+                raise Unavailable("Kafka may not have taken a producer's first record in a partition")
 
     def _end(self, end_transaction: Callable[[float], None]) -> None:
         began = time.monotonic()
@@ -126,16 +152,20 @@ class TransactionalProducer:
             outgoing.keys,
             outgoing.partitions,
         ]
-        if outgoing.headers:
-            for *record, headers in zip(*columns, outgoing.headers, strict=False):
-                produce(*record, headers=headers)
-            return 0
         lasts = _last_indexes(outgoing.partitions) if outgoing.tracked else []
-        if lasts:
+        fresh = set(outgoing.partitions) - self._written_to[outgoing.topic]
+        if lasts or fresh or outgoing.headers:
             callbacks: list[Any] = [None] * len(outgoing.values)
             for index in lasts:
                 callbacks[index] = lambda _, message: reports.append(message)
+            for index in map(outgoing.partitions.index, fresh):
+                callbacks[index] = self._watching_first(callbacks[index])
+            self._written_to[outgoing.topic] |= fresh
             columns.append(callbacks)
+        if outgoing.headers:
+            for *record, headers in zip(*columns, outgoing.headers, strict=False):
+                produce(*record, headers=headers)
+            return len(lasts)
         # Twice as fast as `produce_batch`, which wants a dictionary for each record.
         deque(map(produce, *columns), maxlen=0)
         return len(lasts)

@@ -36,9 +36,11 @@ def plan_rebuild(control: Control, authorities: tuple[str, ...] | None = None) -
 
 def rebuild(cluster: Cluster, order: Rebuild, watcher: Watcher | None = None) -> None:
     """Starts it or goes on with it, and returns when the new generation lacks nothing."""
-    watcher, control = watcher or Watcher(), read_control(cluster)
+    watcher, control, group = watcher or Watcher(), read_control(cluster), rebuild_id(cluster)
     if plan_rebuild(control, order.authorities) != order:
         raise TurnfoldError("another rebuild has ended in the meantime; see `turnfold status`")
+    # Without its ACL, reading the group's offsets would only time out. This call names the cause.
+    persist(lambda: cluster.admin.describe_consumer_groups([group])[group].result(), watcher)
     if control.rebuild is None:
         _place(cluster, control, order, watcher)
     if not _has_switched(control):

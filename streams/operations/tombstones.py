@@ -5,7 +5,7 @@ from itertools import chain
 
 from confluent_kafka import KafkaError, KafkaException
 
-from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, flush
 
 FLUSH_EVERY = 10_000
 
@@ -28,14 +28,14 @@ def write_tombstones(cluster: Cluster, places: Iterable[Place]) -> int:
     )
     producer.list_topics(first[0], REQUEST_TIMEOUT_S)
 
-    def flush() -> None:
-        producer.flush()
+    def deliver() -> None:
+        flush(producer)
         if errors:
             raise KafkaException(errors[0])
 
     for count, (topic, partition, key) in enumerate(chain([first], remaining), 1):
         producer.produce(topic, None, key, partition)
         if count % FLUSH_EVERY == 0:
-            flush()
-    flush()
+            deliver()
+    deliver()
     return count

@@ -8,7 +8,8 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import TopicMetadata
 
 from turnfold.schemas.control import Layout
-from turnfold.streams.kafka.cluster import MESSAGE_BYTES_MAX, REQUEST_TIMEOUT_S, Cluster, is_denied
+from turnfold.schemas.fit import MESSAGE_BYTES_MAX
+from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, is_denied
 from turnfold.streams.kafka.control import Control
 from turnfold.streams.kafka.topics import CONFIGS, REPLICAS, min_in_sync, read_configs
 from turnfold.streams.operations.growth import valid_counts

@@ -1,27 +1,30 @@
 import contextlib
 import itertools
-import subprocess
 import threading
 import time
 import zlib
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from confluent_kafka.admin import NewPartitions
 
+from tests import workloads
 from tests.faults.checker import Findings, check_records, read_all
 from tests.faults.traffic import Sent, Traffic, in_background
-from tests.streams.operations.support import claim, drain, run, run_and_kill, some_events, verify
+from tests.interop.java_client import java_producer
+from tests.streams.operations.support import claim, drain, run, run_and_kill, verify
 from tests.workers import Pipeline, eventually
-from turnfold.local.java import classpath, compiled, java
-from turnfold.local.kafka import JARS, LocalKafka
+from turnfold.local.kafka import LocalKafka
 from turnfold.schemas.codec import CODECS
 from turnfold.schemas.control import GROWTH_PHASES
 from turnfold.schemas.json_form import event_from_dict
 from turnfold.schemas.log import decode_entries
+from turnfold.streams.kafka.cluster import Cluster
 from turnfold.streams.kafka.control import read_control
 from turnfold.streams.kafka.partitioner import partition_of
 from turnfold.streams.kafka.reading import Reader
+from turnfold.streams.kafka.topics import TopicSpec, ensure
 from turnfold.streams.operations.growth import grow
 from turnfold.streams.operations.waiting import Watcher
 from turnfold.streams.settings import Settings
@@ -31,30 +34,20 @@ SETTLE_S = 4
 
 @contextlib.contextmanager
 def java_traffic(pipeline):
-    """Yields a list, which after the block holds what was sent."""
-    events = list(map(event_from_dict, some_events(60_000, "sessions", seed=99)))
-    records = [
-        Sent(event.conversation_id, value, valid=True, acknowledged=True)
-        for event, value in zip(events, CODECS["events"].encode(events), strict=True)
-    ]
-    (path := pipeline.folder / "java.txt").write_text(
-        "".join(f"{record.conversation_id} {record.value.hex()}\n" for record in records)
-    )
-    program = compiled(Path(__file__).with_name("SteadyProducer.java"), classpath(*JARS))
-    arguments = pipeline.settings.brokers, pipeline.cluster.topic("events"), path
-    command = [
-        java(),
-        "-Xmx256m",
-        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-        "-cp",
-        program,
-        "SteadyProducer",
-    ]
-    with subprocess.Popen([*command, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as producer:
+    """Yields the list of what is sent. Leaving the block checks that Kafka acknowledged all of it."""
+    sent, stopping = [], threading.Event()
+
+    def flow():
+        for event in workloads.events("sessions", 99, 50):
+            if stopping.wait(0.005):
+                return
+            send(event)
+            value = CODECS["events"].encode([event_from_dict(event)])[0]
+            sent.append(Sent(event["conversation_id"], value, valid=True, acknowledged=True))
+
+    with java_producer(pipeline.settings, "metadata.max.age.ms=500") as send, in_background(flow, stopping):
         eventually(lambda: any(pipeline.cluster.ends(pipeline.cluster.topic("events")).values()))
-        yield (sent := [])
-        assert producer.poll() is None, "it must still be sending"
-        sent += records[: int(producer.communicate(timeout=60)[0])]
+        yield sent
 
 
 def assert_exactly_once_and_in_order(pipeline, sent, partitions):
@@ -158,6 +151,8 @@ def test_with_nothing_killed_no_conversation_waits_five_seconds(settings, tmp_pa
             java_traffic(pipeline) as from_java,
             Traffic(pipeline.cluster, 1, 50).flowing(2000) as traffic,
         ):
+            drain(pipeline)
+            del delays[:]  # Those of the producers' own start.
             for partitions in 6, 24:
                 run(pipeline, "topics", "grow", partitions, "--settle", SETTLE_S)
 
@@ -187,3 +182,31 @@ def test_the_command_rides_out_a_broker_restart(tmp_path):
 
         assert any(what.startswith("Kafka (") for what in waits)
         assert_exactly_once_and_in_order(pipeline, traffic.sent, 4)
+
+
+@pytest.mark.long
+def test_producers_that_rush_to_new_partitions_lose_nothing(settings):
+    """With librdkafka's five requests in flight, most rounds of this lose acknowledged records."""
+
+    def rush(cluster, producer):
+        topic = cluster.topic("events")
+        while len(producer.list_topics(topic, 10).topics[topic].partitions) < 24:
+            continue
+        for _, partition in itertools.product(range(8), range(24)):
+            producer.produce(topic, b"x", partition=partition)
+            time.sleep(0.01 if partition == 23 else 0)
+        assert producer.flush(60) == 0
+
+    for attempt in range(4):
+        cluster = Cluster(replace(settings, prefix=f"{settings.prefix}-{attempt}"))
+        ensure(cluster, [TopicSpec(topic := cluster.topic("events"), 1, {})])
+        producers = [cluster.producer({"linger.ms": 0, "batch.num.messages": 1}) for _ in range(8)]
+        for producer in producers:
+            producer.produce(topic, b"x")
+            producer.flush()
+        growing = cluster.admin.create_partitions([NewPartitions(topic, 24)])
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(rush, [cluster] * 8, producers))
+        growing[topic].result()
+
+        assert sum(cluster.ends(topic).values()) == 8 * (1 + 8 * 24)

@@ -29,8 +29,7 @@ def test_nothing_is_lost_and_no_worker_reads_what_its_disk_holds(settings, tmp_p
         def balanced():
             urls = {worker.url for worker in workers.values()}
             owners = set(read_owners(pipeline.cluster).values())
-            # A static member keeps the address under which it first joined until the next rebalance.
-            return (len(owners) == 3 if static else owners == urls) and all(
+            return owners == urls and all(
                 worker.metric("turnfold_partitions") == 1 for worker in workers.values()
             )
 
