@@ -40,3 +40,10 @@ def test_a_record_lists_a_hundred_events_and_counts_the_rest():
     claims = [asserted("open", subject={"type": "issue", "id": str(number)}) for number in range(120)]
     (record,) = Fold(*claims, prompt("u"), answer("a", "u")).changes.provenance
     assert (record.event_ids, record.event_ids_omitted) == (("e121", *(f"e{n}" for n in range(1, 100))), 21)
+
+
+def test_a_basis_holds_a_conflict_as_large_as_it_then_was():
+    voices = [asserted(state, version=1) for state in "abcd"]
+    replies = [answer(f"a{basis}", None, basis_watermark=basis) for basis in (2, 3)]
+    fold = Fold(*voices, *replies, answer("back", None, basis_watermark=2))
+    assert [r.event_ids for r in fold.changes.provenance] == [("e1", "e2"), ("e1", "e2", "e3"), ("e1", "e2")]

@@ -119,3 +119,10 @@ def test_an_empty_failure_is_left_out_once_followed_and_real_output_brings_it_ba
 
 def test_an_empty_stop_is_kept():
     assert Fold(prompt("u", 1), step("a", "u", 2, error=ABORT), prompt("v", 3)).order() == ["u", "a", "v"]
+
+
+def test_a_failure_is_empty_again_once_its_output_is_removed():
+    fold = Fold(step("a", None, 1, error=OUTAGE), delta("a", "I began"), prompt("u", 2))
+    assert fold.order() == ["a", "u"]
+    assert fold.add(removed("a", "p")).transcript == {("c", "a", "p"): None, ("c", "a", None): None}
+    assert fold.order() == ["u"]
