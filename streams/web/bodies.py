@@ -81,9 +81,9 @@ async def streaming(
 ) -> AsyncIterator[web.StreamResponse]:
     """Once the status has gone out, a failure can only cut the connection."""
     response = web.StreamResponse(status=status, headers=headers)
+    await response.prepare(request)
     ended = False
     try:
-        await response.prepare(request)
         yield response
         async with asyncio.timeout(STALL_TIMEOUT_S):
             await response.write_eof()

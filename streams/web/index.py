@@ -4,6 +4,7 @@ import os
 import sqlite3
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,6 @@ _SET_UP = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 PRAGMA locking_mode = EXCLUSIVE;
-PRAGMA secure_delete = ON;
 PRAGMA cache_size = -8192;
 CREATE TABLE summaries (id BLOB PRIMARY KEY, age INTEGER, attention INTEGER, conflicts INTEGER, json TEXT)
     WITHOUT ROWID;
@@ -52,6 +52,8 @@ class Index:
         os.close(descriptor)
         try:
             self._db = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
+            # A connection is in a reference cycle, and a worker seldom collects those.
+            weakref.finalize(self, self._db.close)
             self._db.executescript(_SET_UP)
         finally:
             # With no name it cannot outlive the process, go stale, or keep what is erased later.
@@ -74,6 +76,12 @@ class Index:
             some = doomed[start : start + ROWS_A_STATEMENT]
             with self._lock:
                 self._db.execute(f"DELETE FROM summaries WHERE id IN ({','.join('?' * len(some))})", some)
+
+    def erase(self, ids: Iterable[bytes]) -> None:
+        """Deleting is not enough: a row that once moved between pages may have left a copy."""
+        self.delete(ids)
+        with self._lock:
+            self._db.execute("VACUUM")
 
     def page(
         self, prefix: str, flags: Mapping[str, bool | None], after: Place | None, limit: int

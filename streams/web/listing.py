@@ -4,7 +4,6 @@ import asyncio
 import sqlite3
 import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +38,7 @@ class Listing:
         self._copy: _Copy | None = None
         self._pass: asyncio.Future[Index] | None = None
         self._pass_began_at = 0.0
+        self._paging = asyncio.Lock()
         view.on_commit(lambda _: self._forget_erased())
 
     async def page(self, call: Call[parameters.Listing]) -> web.StreamResponse:
@@ -49,7 +49,8 @@ class Listing:
         if prefix.startswith(query.prefix) and prefix.startswith(allowed):
             index = await self._caught_up(max(call.seconds_left, CATCH_UP_S_MIN))
             flags = {"attention": query.attention, "conflicts": query.conflicts}
-            found = await self._threads.compute(lambda: index.page(prefix, flags, after, query.limit + 1))
+            async with self._paging:
+                found = await in_thread(lambda: index.page(prefix, flags, after, query.limit + 1))
         following = _cursor_of(Place.of(found[-2])) if len(found) > query.limit else None
         erased = self._view.control.erasures
         shown = [summary for summary in found[: query.limit] if summary.conversation_id not in erased]
@@ -108,9 +109,9 @@ class _Copy:
         self.read_at = time.monotonic()
 
     def catch_up(self, threads: Threads) -> None:
-        erased = list(islice(self._view.control.erasures, self.erasures, None))
-        self.index.delete(conversation_id.encode() for conversation_id in erased)
-        self.erasures += len(erased)
+        if erased := list(self._view.control.erasures)[self.erasures :]:
+            self.index.erase(conversation_id.encode() for conversation_id in erased)
+            self.erasures += len(erased)
         ends = self._view.cluster.ends(self.topic, self._positions)
         if behind := {number: start for number, start in self._positions.items() if start < ends[number]}:
             latest: dict[Any, Any] = {}

@@ -69,6 +69,10 @@ class Owners:
                     return await there(address)
             except NotHere as refusal:
                 cause = str(refusal) or cause
+            except TryAgain:
+                # The worker that passed this on can wait for the next owner.
+                if not (hop and self._threads.stopping):
+                    raise
             if hop:
                 raise Problem(MISDIRECTED, cause, HOP)
             self._threads.check()

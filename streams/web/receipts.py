@@ -63,22 +63,25 @@ class Tracker:
 
     async def _of_shard(self, call: Call[Any], sent: list[Sent], fates: Fates) -> None:
         """A shard moves as a whole, so any of its conversations leads to the owner of all."""
-        conversation_id = sent[0].event.conversation_id
-
-        async def there(address: str) -> None:
-            body = await self._threads.compute(partial(json.encode, sent))
-            async with self._owners.request(
-                call, conversation_id, address, URL(RECEIPTS_PATH), body
-            ) as answer:
-                if answer.status != 200:
-                    raise NotHere
-                fates.update(zip(sent, json.decode(await answer.read(), type=Receipts).receipts, strict=True))
-
+        here, there = partial(self._watch, call, sent, fates), partial(self._ask_owner, call, sent, fates)
         try:
-            await self._owners.ask(call, conversation_id, partial(self._watch, call, sent, fates), there)
+            await self._owners.ask(call, sent[0].event.conversation_id, here, there)
         except Problem as problem:
             if problem.status != 503:
                 raise
+
+    async def _ask_owner(self, call: Call[Any], sent: list[Sent], fates: Fates, address: str) -> None:
+        pending = [each for each in sent if each not in fates]
+        conversation_id = sent[0].event.conversation_id
+        body = await self._threads.compute(partial(json.encode, pending))
+        async with self._owners.request(call, conversation_id, address, URL(RECEIPTS_PATH), body) as answer:
+            if answer.status == 200:
+                receipts = json.decode(await answer.read(), type=Receipts).receipts
+                fates |= {
+                    each: got for each, got in zip(pending, receipts, strict=True) if got.status != "unknown"
+                }
+        if not all(each in fates for each in pending):
+            raise NotHere  # If time is left, the owner has stopped.
 
     async def _watch(self, call: Call[Any], sent: list[Sent], fates: Fates) -> None:
         conversation_id = sent[0].event.conversation_id

@@ -77,6 +77,8 @@ class WebServer(Service):
             return await self._api.handle(request)
         except Problem as problem:
             return problem.response()
+        except ConnectionError:
+            return Problem(400, "the connection was lost").response()
         except Exception:
             logger.exception("a request failed")
             return Problem(500, "this is a bug in turnfold; the worker's log says where").response()

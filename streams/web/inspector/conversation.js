@@ -139,7 +139,7 @@ function titleOf(snapshot) {
     "line",
     h("h2", null, snapshot.conversation_id),
     statusOf(snapshot),
-    h("span", "quiet grow end", `projection ${snapshot.projection_hash.slice(0, 12)}`),
+    snapshot.subjects.length > 0 && h("span", "quiet grow end", `projection ${snapshot.projection_hash.slice(0, 12)}`),
   );
 }
 

@@ -38,7 +38,8 @@ export function link(className, place, ...children) {
 
 export function time(milliseconds) {
   const date = new Date(milliseconds ?? NaN);
-  return isNaN(date) ? "" : date.toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+  if (isNaN(date)) return "";
+  return date.toLocaleString([], { dateStyle: "medium", timeStyle: "medium" }).replaceAll(" ", "\u00a0");
 }
 
 // `body` is called when it first opens, and may be async.

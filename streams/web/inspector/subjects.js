@@ -21,7 +21,7 @@ export function subjectsOf(snapshot, explain) {
   return [
     subjects.length ? some("subjects", subjects, showSubject, "subject") : h("p", "quiet", "No subjects."),
     others.length > 0 &&
-      h("article", "card", disclosure("others:open", h("span", "quiet", "Claims that compete for nothing"), showOthers, true)),
+      h("article", "card", disclosure("others:open", h("span", "quiet", "Other claims"), showOthers, true)),
   ];
 }
 
@@ -55,9 +55,9 @@ function claimOf(conversationId, claim) {
     h(
       "div",
       "line",
-      h("strong", "state", claim.state ?? claim.event_id),
+      h("strong", "state", claim.state),
       h("span", "class grow", claim.class),
-      link(null, { c: conversationId, seq: claim.seq }, `seq ${claim.seq}`),
+      link(null, { c: conversationId, seq: claim.seq }, dotted(claim.event_id, `seq ${claim.seq}`)),
     ),
     claim.reason && h("p", "reason", claim.reason),
     claim.text && longText(`claim:${claim.seq}`, claim.text, "text quiet"),

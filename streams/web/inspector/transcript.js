@@ -102,8 +102,8 @@ function explanationOf(reply) {
     h(
       "p",
       "changed",
-      [code(subject.id), " was ", h("strong", null, then.join(" or ") || "unknown")],
-      [", and had become ", h("strong", null, now.join(" or ")), " when the reply ended"],
+      [code(subject.id), " went from ", h("strong", null, then.join(" or ") || "unknown")],
+      [" to ", h("strong", null, now.join(" or ")), " before this reply ended"],
     );
   const claim = ({ subject, state, seq, event_id }) =>
     h(
