@@ -33,7 +33,7 @@ class Batch:
             *chain.from_iterable(repeat(number, len(run)) for number, run in by_partition.items())
         ]
         self.offsets: list[Any] = list(map(Message.offset, self.records))
-        for at in compress(count(), map(Message.headers, self.records)):
+        for at in _with_headers(self.records):
             past = read_past(
                 self.records[at].headers(), self.times[at], self.partitions[at], self.offsets[at]
             )
@@ -65,6 +65,21 @@ class Batch:
         if len(self.admitted) < 2:
             return [column[at] for at in self.admitted]
         return list(itemgetter(*self.admitted)(column))
+
+
+def _with_headers(records: list[Any]) -> list[int]:
+    """Their places. A record with a header whose name is not UTF-8 loses all of its headers."""
+    found: list[int] = []
+    places, headers = count(), map(Message.headers, records)
+    while True:
+        try:
+            found.extend(compress(places, headers))
+            return found
+        except (SystemError, UnicodeDecodeError):
+            # The client has kept a half-built list, which would crash the process if it were read.
+            following = next(places)
+            records[following - 1].set_headers([])
+            places = count(following)
 
 
 def _append_times(records: list[Any]) -> list[int]:

@@ -1,11 +1,14 @@
 """One conversation's bad events, or its size, never stop another's. Nor does a slow broker grow a worker."""
 
+import asyncio
 import itertools
 import random
 import threading
 
 import psutil
 import pytest
+from aiokafka import AIOKafkaProducer
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from tests.faults.proxy import END_TXN
 from tests.faults.scene import conversation_on, note
@@ -164,3 +167,31 @@ def test_a_stalled_broker_does_not_grow_the_worker(scene, backlog):
 
     assert max(sizes) < MEMORY_MB_MIN * MB
     eventually(lambda: scene.admitted_up_to(0) and scene.admitted_up_to(1))
+
+
+class NotUtf8(str):
+    def encode(self, *_):
+        return b"\xff\xfe"
+
+
+def test_a_header_whose_name_is_not_text_stops_nothing(scene, monkeypatch):
+    """Brokers let one through. librdkafka's Python client cannot send one, but aiokafka can be made to."""
+    for module in "producer", "message_accumulator":
+        monkeypatch.setattr(
+            f"aiokafka.producer.{module}.DefaultRecordBatchBuilder", _DefaultRecordBatchBuilderPy
+        )
+    sound = CODECS["events"].encode([event_from_dict(note(conversation_on(0), "1"))])[0]
+
+    async def send():
+        async with AIOKafkaProducer(bootstrap_servers=scene.settings.brokers) as producer:
+            for value in b"junk", sound:
+                headers = [("first", b"1"), (NotUtf8("ab"), b"2")]
+                await producer.send_and_wait(
+                    scene.cluster.topic("events"), value, partition=0, headers=headers
+                )
+
+    asyncio.run(send())
+    scene.start()
+
+    assert [event.event_id for event in scene.settle().read("log")] == ["1"]
+    assert [letter.value for letter in scene.read("dead-letters")] == [b"junk"]
