@@ -9,18 +9,16 @@ from pathlib import Path
 
 from turnfold.schemas.codec import CODECS
 from turnfold.schemas.keys import decode_key
-from turnfold.schemas.log import decode_entries, events_of
+from turnfold.schemas.log import decode_entries
+from turnfold.streams.history.verify.comparison import compare
 from turnfold.streams.kafka.cluster import FOLDED_TOPICS
 from turnfold.streams.kafka.reading import read_topic
-from turnfold.tables.changes import Changes
-from turnfold.tables.conversation import Conversation
 from turnfold.tables.ranking import Ranking
 from turnfold.tables.store import Store
 
 TOPICS = ("log", "dead-letters", *FOLDED_TOPICS)
 COUNTS = "table.counts"
 KINDS = ("lost", "doubled", "reordered", "wrong")
-EVERY_RECORD = ("state", "conflicts", "provenance")
 
 
 @dataclass
@@ -70,8 +68,7 @@ def _compare_groups(findings, expected, found, where):
 def check_records(findings, sent, records, reader):
     """`records` is what one reader saw, by topic."""
     assert all(record.acknowledged for record in sent), "Kafka did not acknowledge all of the input"
-    values = [record.value() for record in records["log"]]
-    entries = decode_entries(values)
+    entries = decode_entries([record.value() for record in records["log"]])
     admissible = dict.fromkeys((each.conversation_id, each.value) for each in sent if each.valid)
     logged = _grouped((entry.conversation_id, entry.event) for entry in entries)
     _compare_groups(findings, _grouped(admissible), logged, f"{reader}: log")
@@ -84,54 +81,14 @@ def check_records(findings, sent, records, reader):
     bad = sorted(each.value for each in sent if not each.valid)
     findings.compare(bad, sorted(letter.value for letter in letters), f"{reader}: dead letters")
 
-    replayed = _replay(events_of(values))
-    for name in FOLDED_TOPICS:
-        check = _check_every_record if name in EVERY_RECORD else _check_last_values
-        check(findings, name, replayed[name], records[name], f"{reader}: {name}")
+    for difference in compare(records, Ranking()):
+        kind = difference.kind if difference.kind in KINDS else "wrong"
+        findings.note(kind, 1, f"{reader}: {difference}")
     if COUNTS in records:
         counted = {decode_key(record.key())[0]: int(record.value()) for record in records[COUNTS]}
         for name, events in logged.items():
             excess = counted.get(name, 0) - len(events)
             findings.note("doubled" if excess > 0 else "lost", abs(excess), f"{reader}: count of {name}")
-
-
-def _replay(events):
-    """By topic, the (key, record) pairs of a fold that commits after each event."""
-    ranking, conversations, replayed = Ranking(), {}, defaultdict(list)
-    for event in events:
-        name, changes = event.conversation_id, Changes()
-        if name not in conversations:
-            conversations[name] = Conversation(name, ranking)
-        if conversations[name].admit(event, changes):
-            for topic in EVERY_RECORD:
-                replayed[topic] += [(name, record) for record in getattr(changes, topic)]
-            replayed["transcript"] += changes.transcript.items()
-            replayed["turns"] += changes.turns.items()
-            replayed["conversations"].append((name, conversations[name].summary()))
-    return replayed
-
-
-def _check_every_record(findings, topic, replayed, records, where):
-    expected = _grouped((name, repr(record)) for name, record in replayed)
-    decoded = CODECS[topic].decode([record.value() for record in records])
-    _compare_groups(
-        findings, expected, _grouped((each.conversation_id, repr(each)) for each in decoded), where
-    )
-
-
-def _check_last_values(findings, topic, replayed, records, where):
-    """A commit may skip a key's earlier values, but not its last."""
-    key_of = bytes.decode if topic == "conversations" else decode_key
-    decoded = iter(CODECS[topic].decode([record.value() for record in records if record.value()]))
-    found = _grouped((key_of(record.key()), record.value() and next(decoded)) for record in records)
-    expected = _grouped(replayed)
-    for key in expected.keys() | found.keys():
-        versions, seen = expected.get(key, [None]), found.get(key, [None])
-        findings.note("lost", versions[-1] != seen[-1], f"{where}, last value of {key}")
-        written = [repr(record) for record in seen if record]
-        unskipped = set(written)
-        kept = [text for record in versions if record and (text := repr(record)) in unskipped]
-        findings.compare(kept, written, f"{where} of {key}")
 
 
 @dataclass

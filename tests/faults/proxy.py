@@ -76,9 +76,12 @@ class Proxy:
             from_broker, to_broker = await asyncio.open_connection(LOOPBACK, target)
             with contextlib.closing(to_broker):
                 answers = asyncio.create_task(_copy(from_broker, to_client))
-                while await self._pass_on(await _read_request(from_client), to_broker, to_client):
-                    await to_broker.drain()
-                await answers
+                try:
+                    while await self._pass_on(await _read_request(from_client), to_broker, to_client):
+                        await to_broker.drain()
+                    await answers
+                finally:
+                    answers.cancel()
 
     async def _pass_on(self, request, to_broker, to_client):
         """False once the client has been cut off."""
@@ -135,12 +138,12 @@ async def _copy(reader, writer):
 
 
 @contextlib.contextmanager
-def proxied_kafka(nodes=1):
+def proxied_kafka(nodes=1, abort_interval_ms=500):
     """Brokers with a `.proxy`, which allow short sessions and soon abort an abandoned transaction."""
     ports = [free_port() for _ in range(nodes)]
     settings = {
         "group.min.session.timeout.ms": 1000,
-        "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+        "transaction.abort.timed.out.transaction.cleanup.interval.ms": abort_interval_ms,
         "broker.session.timeout.ms": 4000,
         "broker.heartbeat.interval.ms": 500,
     }

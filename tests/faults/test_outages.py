@@ -9,6 +9,15 @@ from tests.workers import eventually
 from turnfold.streams.kafka.group import read_owners
 from turnfold.streams.settings import Settings
 
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture(scope="module")
+def kafka():
+    """A lone broker that aborts a transaction while it is still starting can leave it hanging for good."""
+    with proxied_kafka(abort_interval_ms=10_000) as cluster:
+        yield cluster
+
 
 def test_a_worker_outlives_its_broker_and_keeps_answering_its_probe(scene):
     worker = scene.start()
@@ -26,7 +35,6 @@ def test_a_worker_outlives_its_broker_and_keeps_answering_its_probe(scene):
     scene.assert_exactly_once()
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("busy", [False, True])
 def test_a_worker_stops_when_asked_although_kafka_is_down(scene, busy):
     worker = scene.start()
@@ -46,7 +54,6 @@ def test_a_worker_stops_when_asked_although_kafka_is_down(scene, busy):
     scene.assert_exactly_once()
 
 
-@pytest.mark.long
 def test_clients_follow_a_coordinator_that_moves_between_living_brokers(tmp_path):
     with proxied_kafka(nodes=3) as kafka, Scene(kafka, Settings(kafka.direct_brokers), tmp_path) as scene:
         worker, cluster = scene.start(), scene.cluster
