@@ -1,18 +1,18 @@
 """Checks a producer's events as a worker will, and encodes them in batches."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
+from itertools import islice
 from typing import Any
 
 from confluent_kafka import KafkaException
-from msgspec import to_builtins
+from msgspec import DecodeError, msgpack, to_builtins
 from msgspec.structs import asdict, replace
 
 from turnfold.schemas.codec import EVENTS
 from turnfold.schemas.events import Claim, Envelope, Event
-from turnfold.schemas.json_form import convert_event, event_from_dict, to_json
+from turnfold.schemas.json_form import convert_event, event_from_dict
 from turnfold.schemas.rejection import Rejected
 from turnfold.schemas.validation import EVENT_BYTES_MAX, too_large, validate
 from turnfold.streams.kafka.cluster import Cluster, Unavailable
@@ -27,9 +27,12 @@ EventLike = Event | Mapping[str, Any]
 Run = tuple[list[Event], list[bytes]]
 """Events and their values."""
 
+_HANDFUL = 32
+"""How many events are taken from a source between two looks at their size."""
+_unpack: Callable[[bytes], Event] = msgpack.Decoder(Event).decode
 _STRUCTS = frozenset(EVENTS.structs)
-_MISTYPED = (TypeError, ValueError, AttributeError, OverflowError)
-"""What a struct causes, sooner or later, if a field holds what its type does not allow."""
+_MISTYPED = (DecodeError, TypeError, ValueError, AttributeError, OverflowError)
+"""Rejected, and what a struct causes if a field holds what its type does not allow."""
 
 
 class Encoder:
@@ -41,61 +44,71 @@ class Encoder:
 
     def runs(self, events: Iterable[EventLike], history: bool) -> Iterator[Run | Rejected]:
         """The events in their order: runs of those that can be sent, and a Rejected for each other."""
-        batch: list[Event] = []
-        size = 0
-        try:
-            for given in events:
-                try:
-                    event, event_size = self._checked(given, history)
-                except Rejected as rejected:
-                    yield from self._encoded(batch)
-                    batch, size = [], 0
-                    yield rejected
-                    continue
-                batch.append(event)
-                size += event_size
-                if size > BATCH_BYTES:
-                    yield from self._encoded(batch)
-                    batch, size = [], 0
-        except Exception:
-            yield from self._encoded(batch)  # A source that fails has still handed these over.
-            raise
-        yield from self._encoded(batch)
+        batch: list[Any] = []
+        source, size = iter(events), 0
+        while True:
+            before = len(batch)
+            try:
+                batch += islice(source, _HANDFUL)
+            except Exception:
+                yield from self._encoded(batch, history)  # A source that fails has still handed these over.
+                raise
+            size += _size(batch[before:])
+            ended = len(batch) < before + _HANDFUL
+            if batch and (ended or size > BATCH_BYTES):
+                yield from self._encoded(batch, history)
+                batch, size = [], 0
+            if ended:
+                return
 
-    def _checked(self, given: Any, history: bool) -> tuple[Event, int]:
-        """The event and about how many bytes it has."""
-        event: Any = convert_event(given) if type(given) not in _STRUCTS else given
+    def plain_copy(self, given: Any) -> tuple[Event, int] | None:
+        """A copy that is sure to encode, and about its size. None leaves the verdict to `runs`."""
         try:
+            event = _unpack(packed := msgpack.encode(given))
+            validate(event, self._authorities)
+        except (*_MISTYPED, RecursionError):
+            return None
+        return event, len(packed)
+
+    def values(self, events: list[Event]) -> list[bytes]:
+        live = [each if each.admitted_at is None else replace(each, admitted_at=None) for each in events]
+        return EVENTS.encode(live, self._header)
+
+    def _encoded(self, batch: list[Any], history: bool) -> Iterator[Run | Rejected]:
+        """All at once, or else in parts until the bad events stand alone."""
+        try:
+            run = self._run(batch, history)
+        except _MISTYPED as error:
+            if len(batch) == 1:
+                yield self._second_try(batch[0], error, history)
+                return
+            step = max(len(batch) // 16, 1)
+            for start in range(0, len(batch), step):
+                yield from self._encoded(batch[start : start + step], history)
+        else:
+            yield run
+
+    def _run(self, batch: list[Any], history: bool) -> Run:
+        events = [each if type(each) in _STRUCTS else convert_event(each) for each in batch]
+        for event in events:
             if type(event) is Claim and event.authority not in self._authorities:
                 self._read_authorities()
             validate(event, self._authorities)
-            if history and type(event.admitted_at) is not int:
-                raise Rejected(
-                    "invalid", 'an event of history needs its "admitted_at", in epoch milliseconds'
-                )
-            return event, len(to_json(event))
-        except Rejected:
-            raise
-        except _MISTYPED:
-            return self._checked(event_from_dict(_json_form(event)), history)
+        if history and not all(type(event.admitted_at) is int for event in events):
+            raise Rejected("invalid", 'an event of history needs its "admitted_at", in epoch milliseconds')
+        values = self.values(events)
+        if (longest := max(map(len, values), default=0)) > EVENT_BYTES_MAX:
+            raise too_large(longest)
+        return events, values
 
-    def _encoded(self, batch: list[Event]) -> Iterator[Run | Rejected]:
-        if not batch:
-            return
-        live = [each if each.admitted_at is None else replace(each, admitted_at=None) for each in batch]
+    def _second_try(self, given: Any, error: Exception, history: bool) -> Run | Rejected:
+        """Structs do not check their fields. The JSON reader does: it names a wrong one, or converts it."""
+        if isinstance(error, Rejected):
+            return error
         try:
-            values = EVENTS.encode(live, self._header)
-            if (longest := max(map(len, values))) > EVENT_BYTES_MAX:
-                raise too_large(longest)
-        except _MISTYPED as error:
-            if len(batch) > 1:
-                yield from chain.from_iterable(self._encoded([each]) for each in batch)
-            elif isinstance(error, Rejected):
-                yield error
-            else:
-                yield from self.runs([_json_form(batch[0])], history=False)
-        else:
-            yield batch, values
+            return self._run([event_from_dict(_json_form(given))], history)
+        except Rejected as rejected:
+            return rejected
 
     def _read_authorities(self) -> None:
         """A rebuild may have added the one that is missing."""
@@ -105,9 +118,18 @@ class Encoder:
             self._read_at = time.monotonic()
 
 
-def _json_form(event: Envelope) -> dict[str, Any]:
-    """Structs do not check their fields. The JSON reader does, and names the one that is wrong."""
+def _size(events: list[Any]) -> int:
+    """About how many bytes they have. Those that cannot be measured count as a whole batch."""
+    try:
+        return len(msgpack.encode(events))
+    except (*_MISTYPED, RecursionError):
+        return BATCH_BYTES + 1
+
+
+def _json_form(event: Any) -> Any:
+    if not isinstance(event, Envelope):
+        return event
     fields = {"type": event.__struct_config__.tag, **asdict(event)}
     with suppress(TypeError):
-        return dict(to_builtins(fields, builtin_types=(bytes,)))
+        return to_builtins(fields, builtin_types=(bytes,))
     return fields

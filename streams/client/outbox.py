@@ -9,7 +9,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from turnfold.streams.errors import TurnfoldError
-from turnfold.streams.kafka.cluster import Cluster, describe
+from turnfold.streams.kafka.cluster import Cluster, describe, is_denied
 from turnfold.streams.kafka.partitioner import conversation_hash
 
 REFRESH_S = 2
@@ -33,24 +33,26 @@ class NotDelivered(TurnfoldError):
 
 def not_delivered(count: int, error: KafkaError) -> NotDelivered:
     events = "1 event was" if count == 1 else f"{count:,} events were"
-    cause = describe(KafkaException(error))
-    return NotDelivered(f"{events} not delivered ({cause}); send again, since repeats are dropped")
+    advice = "" if is_denied(error) else "; send again, since repeats are dropped"
+    return NotDelivered(f"{events} not delivered ({describe(KafkaException(error))}){advice}")
 
 
 class Outbox:
     """May be used from any thread. A thread of its own takes Kafka's reports."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, on_fatal: Callable[[KafkaError], None]) -> None:
+        """`on_fatal` is told when Kafka's client gives up, since some reports may then never come."""
+        self._cluster, self._on_fatal, self._broken = cluster, on_fatal, False
         self.failed = 0
         """Records that did not arrive, other than those with a report of their own."""
         self._raised = 0
         self._error: KafkaError | None = None
         self._topic = cluster.topic("events")
         self._partitions = self._partitions_seen = cluster.partitions(self._topic)
-        self._kafka = cluster.producer(_DEFAULTS, {"on_delivery": self._count})
         self._sending, self._counting = threading.Lock(), threading.Lock()
         self._closed = self._stopped = False
-        self._refresh()
+        self._patient = True
+        self._connect()
         self._reporter = threading.Thread(target=self._take_reports, name="turnfold-producer", daemon=True)
         self._reporter.start()
 
@@ -59,17 +61,26 @@ class Outbox:
         with self._sending:
             if self._closed:
                 raise TurnfoldError("the producer is closed; make a new one")
+            if self._broken:
+                self._drain()
+                self._broken = False
+                self._connect()
             if (seen := self._partitions_seen) > self._partitions:
                 # A conversation's later events must not overtake, on a new partition, those still queued.
-                self._kafka.flush()
+                self._drain()
                 self._partitions = seen
             produce, topic, partitions = self._kafka.produce, self._topic, self._partitions
             for conversation_id, value, headers, report in parcels:
                 partition = conversation_hash(conversation_id) % partitions
                 while True:
                     try:
-                        produce(topic, value, conversation_id, partition, report, headers=headers)
+                        if headers or report:
+                            produce(topic, value, conversation_id, partition, report, headers=headers)
+                        else:  # Keywords make the call much slower.
+                            produce(topic, value, conversation_id, partition)
                     except BufferError:
+                        if not self._patient:
+                            self._kafka.purge()
                         time.sleep(0.002)
                         continue
                     except KafkaException as failure:
@@ -78,7 +89,7 @@ class Outbox:
 
     def flush(self) -> None:
         if not self._closed:
-            self._kafka.flush()
+            self._drain()
         self.raise_new_failures()
 
     def raise_new_failures(self) -> None:
@@ -86,23 +97,53 @@ class Outbox:
             new, self._raised = failed - self._raised, failed
             raise not_delivered(new, self._error)
 
-    def close(self, wait: bool = True) -> None:
-        """Without `wait`, whatever is still queued counts as not delivered."""
+    def stop_waiting(self) -> None:
+        """From now on, whatever would have to be waited for counts as not delivered."""
+        self._patient = False
+        if not self._closed:
+            self._kafka.purge()
+
+    def close(self) -> None:
         with self._sending:
             if self._closed:
                 return
             self._closed = True
         try:
-            if wait:
-                self._kafka.flush()
+            if self._patient:
+                self._drain()
         finally:
             self._kafka.purge()
-            self._kafka.flush()
+            self._drain()
             self._stopped = True
             self._reporter.join()
             self._kafka.close()
         if self._error:
             raise not_delivered(self.failed, self._error)
+
+    def _connect(self) -> None:
+        self._kafka = self._cluster.producer(_DEFAULTS, {"on_delivery": self._count})
+        self._refresh()
+
+    def _drain(self) -> None:
+        while not self._serve(self._kafka.flush, -1):
+            self._kafka.purge()
+
+    def _serve(self, take_reports: Callable[[float], int], timeout_s: float) -> bool:
+        """False if a fatal error came, which is the real cause of the failures around it."""
+        try:
+            take_reports(timeout_s)
+        except (KafkaException, SystemError) as failure:
+            # It comes inside a SystemError if a report was being made.
+            fatal: BaseException | None = failure
+            while fatal and not isinstance(fatal, KafkaException):
+                fatal = fatal.__cause__
+            error = fatal.args[0] if fatal else KafkaError(KafkaError._FATAL)
+            with self._counting:
+                self._error, self._broken = error, True
+                self.failed = max(self.failed, self._raised + 1)
+            self._on_fatal(error)
+            return False
+        return True
 
     def _count(self, error: KafkaError | None, message: Message | None) -> None:
         if error:
@@ -113,8 +154,7 @@ class Outbox:
     def _take_reports(self) -> None:
         refresh_at = time.monotonic() + REFRESH_S
         while not self._stopped:
-            with suppress(KafkaException):  # After a fatal error, each record's own report tells of it.
-                self._kafka.poll(0.02)
+            self._serve(self._kafka.poll, 0.02)
             if time.monotonic() > refresh_at:
                 self._refresh()
                 refresh_at = time.monotonic() + REFRESH_S

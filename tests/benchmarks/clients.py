@@ -34,18 +34,26 @@ def rate(count, work):
     return count / (time.perf_counter() - began)
 
 
+def raise_failure(error, message):
+    if error:
+        raise confluent_kafka.KafkaException(error)
+
+
 def confluent_produce(settings, events):
     topic = f"{settings.prefix}.events"
     serialize = AvroSerializer(SchemaRegistryClient({"url": settings.registry}), EVENTS.schema_text)
     context = SerializationContext(topic, MessageField.VALUE)
     producer = confluent_kafka.Producer(
         {"bootstrap.servers": settings.brokers, "enable.idempotence": True, "compression.type": "lz4"}
+        | {"on_delivery": raise_failure}
         | {"partitioner": "murmur2_random", "queue.buffering.max.messages": 0, "log_level": 0}
     )
-    for event in events:
+    for number, event in enumerate(events):
         # Naming the body's record spares the serializer a search through the union.
         datum = {**event, "body": (f"turnfold.{event['type'].title()}", event)}
         producer.produce(topic, serialize(datum, context), event["conversation_id"])
+        if number % 1000 == 0:
+            producer.poll(0)
     assert producer.flush() == 0
 
 

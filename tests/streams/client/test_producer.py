@@ -14,7 +14,7 @@ from turnfold.schemas.outputs import DeadLetter, Header
 from turnfold.schemas.rejection import Rejected
 from turnfold.schemas.validation import EVENT_BYTES_MAX
 from turnfold.streams import AsyncProducer, NotDelivered, Placed, Producer, TurnfoldError
-from turnfold.streams.client import encoder, outbox
+from turnfold.streams.client import encoder, outbox, producer as producer_module
 from turnfold.streams.kafka.control import write_control
 from turnfold.streams.kafka.headers import read_past
 from turnfold.streams.kafka.partitioner import partition_of
@@ -136,6 +136,32 @@ def test_a_full_queue_slows_the_sender_and_drops_nothing(pipeline):
     assert ids(pipeline) == [f"e{number}" for number in range(1000)]
 
 
+def test_a_burst_keeps_its_order_and_verdicts_and_leaves_with_no_flush(pipeline, monkeypatch):
+    monkeypatch.setattr(producer_module, "BURST_GAP_S", 60)
+    reused = delta(0)
+    with Producer(pipeline.settings) as producer:
+        for number in range(300):
+            reused.event_id = f"e{number}"
+            producer.send_all([reused]) if number % 100 == 50 else producer.send(reused)
+        for bad in report("github"), delta(9, text=b"x"), delta(9, text="x" * EVENT_BYTES_MAX):
+            with pytest.raises(Rejected):
+                producer.send(bad)
+        producer.send(delta(300, admitted_at=1))
+        eventually(lambda: len(ids(pipeline)) == 301)
+
+    assert pipeline.read("events") == list(map(delta, range(301)))
+    with pytest.raises(TurnfoldError, match="closed"):
+        producer.send(reused)
+
+
+def test_an_interrupt_does_not_wait_for_kafka(pipeline):
+    unhurried = replace(pipeline.settings, kafka={"linger.ms": "60000"})
+    with pytest.raises(KeyboardInterrupt), Producer(unhurried) as producer:
+        fates = producer.submit([delta(1)])
+        raise KeyboardInterrupt
+    assert isinstance(fates.result(0)[0], NotDelivered)
+
+
 def test_submit_tells_each_events_place(pipeline):
     with Producer(pipeline.settings) as producer:
         assert producer.submit([]).result() == []
@@ -158,6 +184,18 @@ def test_an_undelivered_event_raises_at_flush_and_again_at_close(pipeline):
         producer.close()
     with pytest.raises(TurnfoldError, match="closed"):
         producer.send(delta(3))
+
+
+def test_a_fatal_error_fails_what_was_under_way_and_the_producer_goes_on(pipeline):
+    refuse_records_over_a_kilobyte(pipeline)
+    any_failure_is_fatal = {"enable.gapless.guarantee": "true", "batch.num.messages": "1"}
+    producer = Producer(replace(pipeline.settings, kafka=any_failure_is_fatal))
+    fates = producer.submit([delta(number, text=NOISE) for number in range(20)]).result(30)
+    assert {type(fate) for fate in fates} == {NotDelivered}
+
+    eventually(lambda: isinstance(producer.submit([delta(99)]).result(30)[0], Placed))
+    with pytest.raises(NotDelivered):
+        producer.close()
 
 
 def test_queued_events_arrive_before_any_go_to_a_new_partition(pipeline, monkeypatch):
