@@ -188,8 +188,8 @@ def test_an_undelivered_event_raises_at_flush_and_again_at_close(pipeline):
 
 def test_a_fatal_error_fails_what_was_under_way_and_the_producer_goes_on(pipeline):
     refuse_records_over_a_kilobyte(pipeline)
-    any_failure_is_fatal = {"enable.gapless.guarantee": "true", "batch.num.messages": "1"}
-    producer = Producer(replace(pipeline.settings, kafka=any_failure_is_fatal))
+    any_failure_is_fatal = {"enable.idempotence": "true", "enable.gapless.guarantee": "true"}
+    producer = Producer(replace(pipeline.settings, kafka={**any_failure_is_fatal, "batch.num.messages": "1"}))
     fates = producer.submit([delta(number, text=NOISE) for number in range(20)]).result(30)
     assert {type(fate) for fate in fates} == {NotDelivered}
 
