@@ -177,7 +177,7 @@ def test_an_operator_runs_every_order(secured, tmp_path):
         ("analyst", ("erase", "migrate-orders", "--yes")),
     ],
 )
-def test_a_command_beyond_its_role_is_refused_in_one_line(secured, role, command):
+def test_a_command_beyond_its_role_ends_by_naming_the_acls(secured, role, command):
     assert re.search(r"^turnfold: .*docs/security\.md.*\n\Z", secured.run(role, *command, status=2), re.M)
 
 
