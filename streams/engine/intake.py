@@ -20,11 +20,21 @@ class Intake:
             {"queued.max.messages.kbytes": budget.fetch_queue // 1024, "queued.min.messages": 30_000},
             {"enable.partition.eof": True, "auto.offset.reset": "error"},
         )
-        with suppress(KafkaException):  # Only to connect early.
-            self._consumer.list_topics(self._topic, 10)
+        self._known = 0
+        self._look_up(10)
         self.fetching: set[int] = set()
 
+    def _look_up(self, timeout_s: float) -> None:
+        """Only to connect early, or to fetch a new partition before the next refresh."""
+        with suppress(KafkaException):
+            self._known = len(
+                self._consumer.list_topics(self._topic, timeout_s).topics[self._topic].partitions
+            )
+
     def start(self, partition: int, offset: int) -> None:
+        if partition >= self._known:
+            self._known = partition + 1
+            self._look_up(0.5)
         self._consumer.incremental_assign([TopicPartition(self._topic, partition, offset)])
         self.fetching.add(partition)
 

@@ -77,6 +77,11 @@ class Membership:
         taken, self._taken = self._taken, set()
         return taken
 
+    def notice_new_partitions(self) -> None:
+        """Spares their events the wait for the next refresh. Only a list of all topics starts a rebalance."""
+        with suppress(KafkaException):
+            self._consumer.list_topics(timeout=1)
+
     def metadata(self) -> object:
         """What lets the broker refuse a transaction of a worker that no longer owns its partitions."""
         metadata = self._consumer.consumer_group_metadata()

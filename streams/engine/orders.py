@@ -79,6 +79,8 @@ class Orders:
             )
         )
         await in_thread(partial(self._erase, list(newly_erased)))
+        if self._membership and control.layout.phase == "relay":
+            await in_thread(self._membership.notice_new_partitions)
         self._follow_rules()
 
     def _erase(self, conversation_ids: list[str]) -> None:

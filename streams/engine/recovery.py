@@ -132,6 +132,9 @@ class Recovery(Job):
             raise TurnfoldError(
                 "the log was deleted and made again under this worker; start the worker again"
             )
+        if max(self._pending, default=0) >= self._layout.partitions:
+            # The client would otherwise wait seconds for its next refresh to show it a new partition.
+            cluster.partitions(cluster.topic("events"))
         starts, ends = (
             read(cluster.topic("events"), self._pending) for read in (cluster.starts, cluster.ends)
         )
