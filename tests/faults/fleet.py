@@ -74,6 +74,9 @@ class Fleet:
             time.sleep(0.02)
         return value
 
+    def pause(self):
+        self.wait(self._rng.uniform(0.2, 2.5))
+
     def _later(self, seconds, action):
         self._due.append((time.monotonic() + seconds, action))
 

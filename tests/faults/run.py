@@ -1,6 +1,7 @@
 """The seeded fault run: `python -m tests.faults.run`."""
 
 import contextlib
+import itertools
 import random
 import shutil
 import sys
@@ -48,7 +49,7 @@ class Outcome:
 
     def __str__(self):
         counts = f"{self.faults.total()} faults, {self.records} records"
-        return f"{counts}: {self.findings}, {len(self.complaints)} unexpected exits"
+        return f"{counts}: {self.findings}, {len(self.complaints)} other failures"
 
 
 @contextlib.contextmanager
@@ -75,9 +76,25 @@ def watching(cluster):
 def shuffled(kinds, rng):
     """Every kind once before any comes again. A pipeline grows only once."""
     kinds = list(kinds)
-    while True:
+    while kinds:
         yield from rng.sample(kinds, len(kinds))
         kinds = [kind for kind in kinds if kind != "grow"]
+
+
+def inflict(fleet, schedule, count, say):
+    """Counts only the faults that really happened."""
+    faults = Counter()
+    for kind in itertools.islice(schedule, 3 * count):
+        happened = bool(fleet.faults[kind]())
+        faults[kind] += happened
+        say(kind if happened else f"{kind} found no moment")
+        fleet.pause()
+        if faults.total() == count or fleet.complaints:
+            break
+    else:
+        fleet.complaints.append(f"only {faults.total()} of {count} faults found their moment")
+    fleet.calm()
+    return faults
 
 
 def run_seed(kafka, folder, seed, faults, kinds=None, sabotage=None, say=lambda line: None):
@@ -86,18 +103,15 @@ def run_seed(kafka, folder, seed, faults, kinds=None, sabotage=None, say=lambda 
     settings = Settings(kafka.direct_brokers, f"faults-{seed}-{uuid.uuid4().hex[:6]}")
     with Pipeline(settings, folder, PARTITIONS, SHARDS, team=[COUNTS]) as pipeline:
         fleet, traffic = Fleet(kafka, pipeline, SHARDS, rng, sabotage), Traffic(pipeline.cluster, seed)
+        if not set(kinds or ()) <= fleet.faults.keys():
+            raise click.UsageError(f"the kinds of fault are {', '.join(fleet.faults)}")
         schedule = shuffled(kinds or fleet.faults, random.Random(seed))
         for worker in [fleet.start() for _ in range(WORKERS)]:
             worker.ready()
         with watching(pipeline.cluster) as live:
             with traffic.flowing(EVENTS_PER_S):
                 eventually(lambda: live["log"], what="the first commit")
-                while outcome.faults.total() < faults and not fleet.complaints:
-                    happened = bool(fleet.faults[kind := next(schedule)]())
-                    outcome.faults[kind] += happened
-                    say(kind if happened else f"{kind} found no moment")
-                    fleet.wait(rng.uniform(0.2, 2.5))
-                fleet.calm()
+                outcome.faults = inflict(fleet, schedule, faults, say)
             pipeline.settle()
             fleet.stop_all()
         after = read_all(pipeline.cluster, WATCHED)
@@ -106,15 +120,14 @@ def run_seed(kafka, folder, seed, faults, kinds=None, sabotage=None, say=lambda 
         for disk in fleet.disks:
             check_disk(outcome.findings, disk, after)
         outcome.complaints, outcome.records = fleet.complaints, len(traffic.sent)
-        _delete_topics(pipeline.cluster, keep=not outcome.clean)
+        _delete_topics(pipeline.cluster)
     return outcome
 
 
-def _delete_topics(cluster, keep):
+def _delete_topics(cluster):
     """A broker that restarts would otherwise recover every earlier seed's partitions."""
-    if not keep:
-        for answer in cluster.admin.delete_topics(list(existing_topics(cluster))).values():
-            answer.result()
+    for answer in cluster.admin.delete_topics(list(existing_topics(cluster))).values():
+        answer.result()
 
 
 @click.command()

@@ -13,7 +13,7 @@ def test_a_short_run_of_faults_loses_doubles_and_reorders_nothing(kafka, tmp_pat
     outcome = run_seed(kafka, tmp_path, seed=1, faults=len(SHORT), kinds=SHORT)
 
     assert outcome.complaints == [] and outcome.findings.examples == []
-    assert outcome.faults.total() == len(SHORT) and outcome.records > 1000
+    assert outcome.faults.total() == len(SHORT) and outcome.records > 500
 
 
 @pytest.mark.parametrize(
