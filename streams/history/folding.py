@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 HELD_BYTES_MAX = 48 * 1024 * 1024
 """Of one conversation's events, as they would be written."""
-UNMEASURED_BATCHES = 2
+UNMEASURED_BATCHES = 8
 """Most conversations end within these, and are spared the measuring."""
 OVERFLOW_MEMORY_BYTES = 64 * 1024 * 1024
 EPOCH_MS_MIN = 10**12

@@ -2,12 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from msgspec import msgpack
-
-from turnfold.streams.errors import TurnfoldError
 
 if TYPE_CHECKING:
     import sqlite3
@@ -15,7 +13,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 HELD_BYTES_MAX = 96 * 1024 * 1024
-BATCH_ITEMS = 4096
+BATCH_BYTES = 2 * 1024 * 1024
 _ITEM_OVERHEAD_BYTES = 56
 _CONVERSATION_OVERHEAD_BYTES = 200
 _ARRAY = b"\xdd"
@@ -86,9 +84,12 @@ class Sorter(Generic[T]):
 
 
 def _arrays(encoded: list[bytes]) -> Iterator[bytes]:
-    for start in range(0, len(encoded), BATCH_ITEMS):
-        items = encoded[start : start + BATCH_ITEMS]
-        yield b"".join([_ARRAY, len(items).to_bytes(4), *items])
+    if len(encoded) > 1 and sum(map(len, encoded)) > BATCH_BYTES:
+        middle = len(encoded) // 2
+        yield from _arrays(encoded[:middle])
+        yield from _arrays(encoded[middle:])
+    elif encoded:
+        yield b"".join([_ARRAY, len(encoded).to_bytes(4), *encoded])
 
 
 def _open_database() -> "sqlite3.Connection":
@@ -108,13 +109,8 @@ def _open_database() -> "sqlite3.Connection":
     return database
 
 
-@contextmanager
-def _temporary_space() -> Iterator[None]:
-    import sqlite3
+def _temporary_space() -> AbstractContextManager[None]:
+    """Imported late, so that a history that fits in memory does not load SQLite."""
+    from turnfold.streams.sources.dumps.ordering import temporary_space
 
-    try:
-        yield
-    except sqlite3.OperationalError as error:
-        raise TurnfoldError(
-            f"cannot sort in the temporary folder ({error}); point TMPDIR at one with room for the history"
-        ) from error
+    return temporary_space()

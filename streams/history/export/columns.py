@@ -76,13 +76,20 @@ def schema_of(table: str) -> pa.Schema:
     return pa.schema(columns | ({ODD_TIMES: _TEXT} if table == "events" else {}))
 
 
+def _read_json(lines: bytes, schema: pa.Schema) -> pa.Table:
+    """Arrow reads JSON several times faster than it reads Python's objects, but no line of over 1 MB."""
+    try:
+        return pyarrow.json.read_json(
+            pa.BufferReader(lines),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+        )
+    except pa.ArrowInvalid:
+        return pa.Table.from_pylist(msgspec.json.Decoder().decode_lines(lines), schema)
+
+
 def from_json_lines(table: str, lines: bytes) -> pa.Table:
-    """Arrow reads JSON several times faster than it reads Python's objects."""
-    rows = pyarrow.json.read_json(
-        pa.BufferReader(lines),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
-        pyarrow.json.ParseOptions(pa.schema(_AS_JSON[table]), unexpected_field_behavior="ignore"),
-    )
+    rows = _read_json(lines, pa.schema(_AS_JSON[table]))
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     odd: dict[int, dict[str, int]] = {}
     for name in filter(_is_time, rows.column_names):

@@ -17,6 +17,7 @@ from tests.streams.history.samples import (
     conversation,
     exported,
     printed,
+    prompt,
     reply,
     story,
     traffic,
@@ -118,6 +119,15 @@ def test_a_time_beyond_the_calendar_fails_no_query_and_is_kept(saved, out):
     found = duckdb.sql(f"SELECT year(observed_at), odd_times FROM '{out}/events/*.parquet' WHERE seq = 1")
     assert found.fetchall() == [(None, f'{{"admitted_at":{odd},"observed_at":{odd}}}')]
     assert [row["after"] for row in exported(out)["state_changes"]] == [["a"]]
+
+
+@pytest.mark.parametrize("size", [999_000, 1_100_000, 8_000_000])
+def test_large_events_are_exported_whole(saved, out, size):
+    text = "x" * size
+    file = saved(conversation("c", *prompt("u1", text), *prompt("u2", "go"), *prompt("u3", text)))
+    export(out, file)
+    assert_export_shows(out, printed(turnfold("replay", file, "--json")))
+    assert sum(len(row["text"] or "") for row in exported(out)["events"]) == 2 * size + 2
 
 
 @pytest.mark.parametrize("step", ["parquet.TableWriter._close", "run.remove_rows", "folder._sync"])

@@ -105,7 +105,7 @@ def test_spilling_to_disk_changes_nothing(saved, monkeypatch, as_of):
     files = [saved(events[start : start + 400]) for start in range(0, len(events), 400)]
     in_memory = turnfold("replay", *files, "--json", *as_of)
     monkeypatch.setattr(sorting, "HELD_BYTES_MAX", 250_000)
-    monkeypatch.setattr(sorting, "BATCH_ITEMS", 30)
+    monkeypatch.setattr(sorting, "BATCH_BYTES", 5000)
     monkeypatch.setattr(folding, "HELD_BYTES_MAX", 40_000)
     spilled = turnfold("replay", *files, "--json", *as_of)
     assert (printed(spilled, 1), spilled.stderr) == (printed(in_memory, 1), in_memory.stderr)
