@@ -10,7 +10,7 @@ from turnfold.tables.changes import Changes
 from turnfold.tables.history import History
 from turnfold.tables.parts import DELIVERY_PART_ID, LoggedPart, seqs_of, show_event
 from turnfold.tables.records import row_record
-from turnfold.tables.row import Row
+from turnfold.tables.row import NO_TURN, Row
 from turnfold.tables.turns import Turns
 
 LATE_DELTAS_SENT_AT_ONCE = 32
@@ -42,7 +42,7 @@ class Publisher:
         """Shows or withdraws a row, its parts and its delivery text. `changed` is about its own fields."""
         was_shown, had_delivery = row.shown, row.delivery_shown
         left_out = row.error is not None and row.is_empty_failure() and row is not self.last_native
-        row.shown = bool(row.turn_id) and not row.hidden and not left_out
+        row.shown = row.turn_id != NO_TURN and not row.hidden and not left_out
         row.delivery_shown = row.shown and row.delivery_seq > 0 and row.shows_delivery()
         if changes is None:
             return

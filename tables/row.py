@@ -11,6 +11,8 @@ from turnfold.tables.timing import CLOCK_SKEW_MS_MAX, time_of
 
 UNPLACED = 2**63
 """Above every time. A row with no place sorts at this plus its first seq."""
+NO_TURN = "\ud800"
+"""No id is this, since ids are UTF-8. One may well be empty."""
 
 
 class Row(Struct, eq=False, gc=False):
@@ -27,7 +29,7 @@ class Row(Struct, eq=False, gc=False):
     """The event that made it native, or 0 while it is synthetic."""
 
     parent_id: str | None = None
-    turn_id: str = ""
+    turn_id: str = NO_TURN
     endless: bool = False
     """The walk through its parents never ends."""
     place: int = 0

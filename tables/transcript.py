@@ -6,7 +6,7 @@ from turnfold.tables.history import History
 from turnfold.tables.parentage import Parentage
 from turnfold.tables.parts import LoggedPart
 from turnfold.tables.publisher import Publisher
-from turnfold.tables.row import Row, error_bytes
+from turnfold.tables.row import NO_TURN, Row, error_bytes
 from turnfold.tables.timing import time_of
 from turnfold.tables.turns import Turns
 
@@ -57,7 +57,7 @@ class Transcript:
             self._make_native(row, event.seq)
 
         turns, parent_id = self.turns, row.parent_id
-        turn = turns.by_id[row.turn_id] if row.turn_id else None
+        turn = turns.by_id[row.turn_id] if row.turn_id != NO_TURN else None
         changed = row.update(event, native) if turn is None else turn.update(row, event, native)
         if row.completed_at is not None or row.error is not None:
             self.publisher.settle(row)
@@ -188,7 +188,7 @@ class Transcript:
 
     def _position(self, row: Row, relink: bool) -> None:
         place = row.due_place()
-        if not row.turn_id:
+        if row.turn_id == NO_TURN:
             row.place, relink = place, True
         elif place != row.place:
             self.turns.move(row, place)

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from turnfold.schemas.events import Error, Message
 from turnfold.schemas.outputs import Outcome
 from turnfold.tables.provenance import Basis, basis_of
-from turnfold.tables.row import Row
+from turnfold.tables.row import NO_TURN, Row
 from turnfold.tables.usage import Usage
 
 STOP_ERROR_NAME = "MessageAbortedError"
@@ -59,7 +59,7 @@ class TurnState(Struct, eq=False, gc=False):
             self._count(row, 1)
 
     def discard(self, row: Row) -> None:
-        row.turn_id = ""
+        row.turn_id = NO_TURN
         if row is not self.opener:
             del self.followers[bisect_left(self.followers, (row.place, row.message_id))]
         if row.role == "assistant":

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
 
 from turnfold.schemas.outputs import Outcome
-from turnfold.tables.row import Row
+from turnfold.tables.row import NO_TURN, Row
 from turnfold.tables.turn import TurnKey, TurnState
 
 _UNFILED = (False,) * 5
@@ -58,7 +58,7 @@ class Turns:
         """Puts a row in a turn, which it opens if the id is its own."""
         if row.turn_id == turn_id:
             return
-        if row.turn_id:
+        if row.turn_id != NO_TURN:
             self.evict(row)
         turn = self.by_id.get(turn_id)
         if turn is None:

@@ -1,6 +1,6 @@
 """Random logs over very few ids and times, so that everything collides."""
 
-IDS = ["a", "a\0", "ab", "b", "é", "c"]
+IDS = ["a", "a\0", "ab", "b", "é", ""]
 TIMES = [-1, 0, 1, 2, 3, 300_002]
 ERRORS = [{"name": "APIError", "message": "overloaded"}, {"name": "MessageAbortedError", "message": None}]
 TYPES = ["claim", "message", "part", "delta", "removed", "delivery", "signal", "revert"]
