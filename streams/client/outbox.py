@@ -125,8 +125,10 @@ class Outbox:
         self._refresh()
 
     def _drain(self) -> None:
-        while not self._serve(self._kafka.flush, -1):
-            self._kafka.purge()
+        # In steps: the other thread may take a fatal error, after which queued records never leave.
+        while not self._serve(self._kafka.flush, 0.1) or len(self._kafka):
+            if self._broken:
+                self._kafka.purge()
 
     def _serve(self, take_reports: Callable[[float], int], timeout_s: float) -> bool:
         """False if a fatal error came, which is the real cause of the failures around it."""

@@ -27,11 +27,13 @@ from tests.workloads import write_jsonl
 from turnfold.local.kafka import LocalKafka
 from turnfold.local.process import LOOPBACK
 from turnfold.local.security import Security
-from turnfold.streams import STATE, Consumer, Settings
+from turnfold.streams import STATE, Consumer, NotDelivered, Settings
 from turnfold.streams.cli.dev import SAMPLE
 from turnfold.streams.cli.main import COMMANDS
 from turnfold.streams.kafka.cluster import Cluster
 from turnfold.streams.kafka.group import read_progress
+from turnfold.streams.sources.reading import read_file
+from turnfold.streams.sources.sending import send_batches
 
 ACLS = {
     user["metadata"]["name"]: user["spec"]["authorization"]["acls"]
@@ -179,6 +181,13 @@ def test_an_operator_runs_every_order(secured, tmp_path):
 )
 def test_a_command_beyond_its_role_ends_by_naming_the_acls(secured, role, command):
     assert re.search(r"^turnfold: .*docs/security\.md.*\n\Z", secured.run(role, *command, status=2), re.M)
+
+
+def test_a_denied_send_never_hangs(secured):
+    """The denial is a fatal error, which races with the send and may reach either of two threads."""
+    for _ in range(12):
+        with pytest.raises(NotDelivered, match="denied"):
+            send_batches(secured.settings("analyst"), read_file(str(SAMPLE)), pytest.fail)
 
 
 def test_a_producer_cannot_give_orders(secured):
