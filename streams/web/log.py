@@ -26,7 +26,7 @@ class Log:
     def slices(self, conversation_id: str, after: int, until: int) -> Iterator[list[bytes]]:
         """The entries with `after < seq <= until`."""
         while after < until:
-            self._threads.check()
+            self._threads.give_way()
             values = self._view.entries(
                 conversation_id, after, min(after + SLICE_ENTRIES, until), SLICE_BYTES
             )

@@ -21,10 +21,13 @@ import psutil
 from tests import workloads
 from tests.workers import Pipeline
 from turnfold.local.kafka import LocalKafka
+from turnfold.schemas.codec import EVENTS
+from turnfold.schemas.json_form import event_from_dict
 from turnfold.streams.settings import Settings
 
 SECONDS_A_ROUTE = 0.25
 ROUNDS = 4
+BACKLOG_EVENTS = 200_000
 
 
 class Connection:
@@ -113,19 +116,36 @@ def routes(pipeline, worker):
         print(f"{name:26}{median * 1000:8.2f} ms {ratio:7.1f} x /healthz")
 
 
+def backlog(pipeline, seed):
+    """A call that sends ordinary traffic as fast as it can, and gives the events admitted a second."""
+    events = [event_from_dict(each) for each in islice(workloads.events("sessions", seed), BACKLOG_EVENTS)]
+    records = list(zip(EVENTS.encode(events), (each.conversation_id for each in events), strict=True))
+
+    def send():
+        for index, (value, key) in enumerate(records):
+            pipeline.produce(value, key)
+            if index % 50_000 == 0:
+                pipeline.flush()
+        pipeline.settle()
+
+    return lambda: len(records) / timed(send)
+
+
 def huge(pipeline, worker, events):
-    pipeline.send(
-        event | {"conversation_id": "huge"} for event in islice(workloads.events("sessions", 2, 1), events)
-    )
+    sessions = islice(workloads.events("sessions", 2, 1), events)
+    pipeline.send(event | {"conversation_id": "huge"} for event in sessions)
     pipeline.settle()
     write, ask = Connection(worker).ask, Connection(worker).ask
+    queries, done = [], threading.Event()
 
-    def commits():
-        times = sorted(repeated(lambda: write("/v1/events?wait=60", deltas("small")), 4))
-        return statistics.median(times), times[len(times) * 99 // 100], times[-1]
-
-    commits()
-    alone, queries, done = commits(), [], threading.Event()
+    def measure(rate):
+        times = sorted(repeated(lambda: write("/v1/events?wait=60", deltas("small")), 3))
+        return {
+            "write to receipt, median, ms": 1000 * statistics.median(times),
+            "write to receipt, 99th percentile, ms": 1000 * times[len(times) * 99 // 100],
+            "events a second of a backlog": rate(),
+            "the worker's memory, MB": psutil.Process(worker.pid).memory_info().rss / 1e6,
+        }
 
     def query():
         # Going back in time folds the whole log again.
@@ -134,17 +154,18 @@ def huge(pipeline, worker, events):
             if done.is_set():
                 return
 
-    thread = threading.Thread(target=query)
-    thread.start()
-    beside = commits()
+    warm_up, first, second = (backlog(pipeline, seed) for seed in (3, 4, 5))
+    warm_up()
+    alone = measure(first)
+    (thread := threading.Thread(target=query)).start()
+    beside = measure(second)
     done.set()
     thread.join()
-    unhurried = timed(lambda: ask("/v1/conversations/huge"))
-    hurried = statistics.median(queries)
+    unhurried, hurried = timed(lambda: ask("/v1/conversations/huge")), statistics.median(queries)
     print(f"{events:,} events: a first snapshot takes {unhurried:.2f} s, and {hurried:.2f} s under writes")
-    for name, before, during in zip(("median", "99th percentile", "longest"), alone, beside, strict=True):
-        print(f"write to receipt, {name:16}{before * 1000:7.1f} ms alone {during * 1000:7.1f} ms beside it")
-    print(f"the worker holds {psutil.Process(worker.pid).memory_info().rss / 1e6:.0f} MB")
+    print(f"{'':40}{'alone':>10}{'beside it':>12}{'ratio':>8}")
+    for name, before in alone.items():
+        print(f"{name:40}{before:10,.1f}{beside[name]:12,.1f}{beside[name] / before:8.2f}")
 
 
 def main():
