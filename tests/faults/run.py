@@ -20,6 +20,7 @@ from tests.faults.fleet import WORKERS, Fleet
 from tests.faults.proxy import proxied_kafka
 from tests.faults.traffic import Traffic, in_background
 from tests.workers import Pipeline, eventually
+from turnfold.schemas.log import decode_entries
 from turnfold.streams.kafka.reading import Reader
 from turnfold.streams.kafka.topics import existing_topics
 from turnfold.streams.settings import Settings
@@ -36,6 +37,12 @@ class Outcome:
     complaints: list = field(default_factory=list)
     """Workers that ended without being killed, and commands that failed."""
     records: int = 0
+    delay_s_max: float = 0
+
+    def note_delays(self, log_records):
+        """From an event's arrival in Kafka to a reader's sight of it."""
+        for entry in decode_entries([record.value() for record in log_records]):
+            self.delay_s_max = max(self.delay_s_max, time.time() - entry.admitted_at / 1000)
 
     @property
     def clean(self):
@@ -46,14 +53,17 @@ class Outcome:
         self.findings.counts += other.findings.counts
         self.complaints += other.complaints
         self.records += other.records
+        self.delay_s_max = max(self.delay_s_max, other.delay_s_max)
 
     def __str__(self):
-        counts = f"{self.faults.total()} faults, {self.records} records"
+        counts = (
+            f"{self.faults.total()} faults, {self.records} records, none later than {self.delay_s_max:.0f} s"
+        )
         return f"{counts}: {self.findings}, {len(self.complaints)} other failures"
 
 
 @contextlib.contextmanager
-def watching(cluster):
+def watching(cluster, outcome):
     """A reader that runs through the faults, and has caught up when the block ends."""
     records, stopping = {name: [] for name in WATCHED}, threading.Event()
     with contextlib.ExitStack() as stack:
@@ -65,7 +75,9 @@ def watching(cluster):
         def watch():
             while not stopping.wait(0.1):
                 for name, reader in readers.items():
-                    records[name] += [record for _, run in reader.poll(0) for record in run]
+                    records[name] += (new := [record for _, run in reader.poll(0) for record in run])
+                    if name == "log":
+                        outcome.note_delays(new)
 
         with in_background(watch, stopping):
             yield records
@@ -108,7 +120,7 @@ def run_seed(kafka, folder, seed, faults, kinds=None, sabotage=None, say=lambda 
         schedule = shuffled(kinds or fleet.faults, random.Random(seed))
         for worker in [fleet.start() for _ in range(WORKERS)]:
             worker.ready()
-        with watching(pipeline.cluster) as live:
+        with watching(pipeline.cluster, outcome) as live:
             with traffic.flowing(EVENTS_PER_S):
                 eventually(lambda: live["log"], what="the first commit")
                 outcome.faults = inflict(fleet, schedule, faults, say)
