@@ -39,5 +39,5 @@ def open_database(path: Path, memory_bytes: int) -> rocksdict.Rdict:
 def unlogged() -> rocksdict.WriteOptions:
     """A crash then loses the newest write batches, whole and in order."""
     options = rocksdict.WriteOptions()
-    options.disable_wal = True
+    options.disable_wal = True  # type: ignore[method-assign, assignment]  # A property, stubbed as a method.
     return options

@@ -27,7 +27,6 @@ def snapshot(conversation: Conversation) -> Json:
         "busy": summary.busy,
         "attention": summary.attention,
         "open_conflicts": summary.open_conflicts,
-        "updated_at": summary.updated_at,
         "reverted": bool(session.transcript.hidden),
         "subjects": subjects(conversation),
         "claims": _claims(conversation),

@@ -53,7 +53,6 @@ def show_snapshots(
 
 
 def _heading(snapshot: Json) -> Text:
-    facts = [counted(snapshot["watermark"], "event"), moment(snapshot["updated_at"])]
     stale = sum(bool(record["stale_subjects"]) for record in snapshot["provenance"])
     flags = [
         ("busy", "cyan", snapshot["busy"]),
@@ -65,7 +64,7 @@ def _heading(snapshot: Json) -> Text:
     return Text("  ").join(
         [
             plain(snapshot["conversation_id"], "bold"),
-            Text(", ".join(filter(None, facts)), "dim"),
+            Text(counted(snapshot["watermark"], "event"), "dim"),
             *(Text(flag, style) for flag, style, holds in flags if holds),
         ]
     )

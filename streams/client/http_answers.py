@@ -101,7 +101,6 @@ class Snapshot(Struct):
     busy: bool
     attention: bool
     open_conflicts: int
-    updated_at: int
     reverted: bool
     subjects: list[SnapshotSubject]
     claims: list[SnapshotClaim]

@@ -33,7 +33,6 @@ class Orders:
             workspace.cluster, workspace.cluster.topic("control"), {0: self._control.position}
         )
         self._unread: list[Message] = []
-        self._taken: set[int] = set()
         self._erase(list(self._control.erasures))
 
     @property

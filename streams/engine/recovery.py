@@ -114,7 +114,6 @@ class Recovery(Job):
 
     def __init__(self, workspace: Workspace, partitions: set[int], spare_bytes: Callable[[], int]) -> None:
         super().__init__(workspace)
-        self.partitions = frozenset(partitions)
         self.recovered: deque[Recovered] = deque()
         self._pending = {partition: shards_of(partition, self._layout) for partition in partitions}
         self._generation, self._waker, self._spare_bytes = (

@@ -102,7 +102,7 @@ class TransactionalProducer:
         self._end(self._producer.commit_transaction)
         if len(reports) < expected or any(last.error() or last.offset() is None for last in reports):
             raise Unavailable("Kafka did not say where a committed record is")
-        reports.sort(key=Message.offset)
+        reports.sort(key=lambda last: last.offset())
         return {(last.topic(), last.partition()): last.offset() + 1 for last in reports}
 
     def _watching_first(self, callback: Report | None) -> Report:

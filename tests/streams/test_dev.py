@@ -16,7 +16,7 @@ from turnfold.streams.cli.dev import SAMPLE
 
 # A file's events are admitted at their own times, and the pipeline's at the broker's. An event with no
 # time borrows that one, and so does a turn that it ends.
-ADMISSION_TIMES = {"admitted_at", "updated_at", "ended_at"}
+ADMISSION_TIMES = {"admitted_at", "ended_at"}
 
 
 def turnfold(*arguments, **options):

@@ -16,7 +16,8 @@ def test_a_reused_id_is_rejected_and_changes_nothing():
     with pytest.raises(Rejected, match='"e1" was admitted at seq 1') as raised:
         fold.add(asserted("closed", at=2, event_id="e1"))
     assert raised.value.code == "id_reused"
-    assert (fold["watermark"], fold["updated_at"], fold["subjects"][0]["states"]) == (1, 1, ["open"])
+    assert (fold["watermark"], fold["subjects"][0]["states"]) == (1, ["open"])
+    assert fold.conversation.summary().updated_at == 1
 
 
 def test_a_repeat_of_a_released_event_is_compared_with_the_archive():

@@ -12,7 +12,6 @@ from confluent_kafka import (
     OFFSET_BEGINNING,
     OFFSET_END,
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     Message,
     Producer,
@@ -99,25 +98,29 @@ class Observer:
         with self._reader(name, OFFSET_BEGINNING) as consumer:
             yield from _until_end(consumer)
 
-    def _sample(self, worker: Child) -> Sample:
+    def _sample(self, worker: Child, group: Consumer, inputs: list[TopicPartition]) -> Sample:
         worker.check()
-        answers = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.prefix)])
-        offsets = answers[self.prefix].result().topic_partitions
+        offsets = group.committed(inputs, self.limit_s)
         process = psutil.Process(worker.pid)
         family = [process, *process.children(recursive=True)]
         return Sample(
             time.monotonic(),
-            sum(max(each.offset, 0) for each in offsets if each.topic == f"{self.prefix}.events"),
+            sum(max(each.offset, 0) for each in offsets),
             sum(sum(member.cpu_times()[:2]) for member in family),
             sum(member.memory_info().rss for member in family) / 1e6,
         )
 
     def drain(self, worker: Child, events: int) -> tuple[dict[str, float], bool]:
         """Rates while a backlog drains, after a warm-up that lets a JIT settle; and whether it drained."""
-        samples = [self._sample(worker)]
-        while samples[-1].events < events and samples[-1].at_s - samples[0].at_s < self.limit_s:
-            time.sleep(SAMPLE_INTERVAL_S)
-            samples.append(self._sample(worker))
+        topic = f"{self.prefix}.events"
+        inputs = [TopicPartition(topic, n) for n in self._admin.list_topics(topic).topics[topic].partitions]
+        # It never joins the group, and does not wait for offsets in an open transaction.
+        group = Consumer({**self._connection, "group.id": self.prefix, "isolation.level": "read_uncommitted"})
+        with contextlib.closing(group):
+            samples = [self._sample(worker, group, inputs)]
+            while samples[-1].events < events and samples[-1].at_s - samples[0].at_s < self.limit_s:
+                time.sleep(SAMPLE_INTERVAL_S)
+                samples.append(self._sample(worker, group, inputs))
         last = next(each for each in samples if each.events == samples[-1].events)
         first = next(each for each in samples if each.events >= WARM_SHARE * last.events)
         if first is last:

@@ -20,7 +20,7 @@ def test_every_worker_gives_the_snapshot_that_replay_does_at_every_seq(site):
 def test_a_time_keeps_what_was_admitted_by_then(site):
     conversation, client = new_id(), site.client()
     site.admit(claim(conversation, "open"))
-    first_at = client.snapshot(conversation).updated_at
+    first_at = next(client.changes(conversation, until=1)).admitted_at
     eventually(lambda: time.time() * 1000 > first_at + 2)
     site.admit(claim(conversation, "merged"))
     then = client.snapshot(conversation, as_of=datetime.fromtimestamp((first_at + 1) / 1000, UTC))
