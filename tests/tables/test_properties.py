@@ -162,7 +162,7 @@ def test_context_and_resume_are_the_same_warm_and_cold(rng):
         warm.release(warm.conversation.watermark)
     cold = folded(log)
     entries = plain(context(cold, None).entries)
-    assert [(e["type"], e.get("message_id") or e["event_id"]) for e in entries] == model.context()
+    assert [(e["type"], e.get("message_id", e.get("event_id"))) for e in entries] == model.context()
     for event in rng.choices(log, k=3):
         event_id, watermark = event["event_id"], rng.randint(0, cold.watermark)
         assert context(warm.conversation, event_id, since=watermark) == context(
