@@ -6,7 +6,7 @@ BIN := $(abspath $(VENV))/bin
 RECENT := 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c $(RECENT) 2>/dev/null && echo $$python && break; done)
-INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --no-compile
+INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check
 export PATH := $(BIN):$(PATH)
 
 .PHONY: run test lint faults bench constraints
@@ -43,4 +43,5 @@ $(VENV)/pyvenv.cfg:
 $(VENV)/.installed-%: pyproject.toml constraints.txt $(VENV)/pyvenv.cfg
 	@echo "Installing into $(VENV)" >&2
 	@$(INSTALL) --constraint constraints.txt --editable ".$(if $(filter run,$*),,[$*])"
+	@"$(BIN)/python" -m compileall -q schemas tables streams deploy/local
 	@touch $@

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise, repeat
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,12 @@ from msgspec import inspect
 from turnfold.schemas.shapes import Schema, Shape, kind_of
 
 Reader = Callable[[Any], list[Any]]
+
+REPEATING = frozenset(
+    {"conversation_id", "message_id", "part_id", "part_type", "authority", "state", "type", "id", "model"}
+)
+"""Fields with few distinct strings in a batch. Records share those, which spares the CPU's cache."""
+SHARING_RECORDS_MIN = 500
 
 
 @cache
@@ -59,10 +66,26 @@ def _collection_reader(read_items: Reader, collection: type) -> Reader:
     return read_collections
 
 
+def _repeats(name: str, avro_types: dict[str, Schema]) -> bool:
+    return name in REPEATING and avro_types[name] in ("string", ["null", "string"])
+
+
+def _read_shared(array: Any) -> list[Any]:
+    strings: list[Any]
+    if len(array) < SHARING_RECORDS_MIN:
+        strings = array.to_pylist()
+        return strings
+    encoded = array.dictionary_encode(null_encoding="encode")
+    strings, indexes = encoded.dictionary.to_pylist(), memoryview(encoded.indices.buffers()[1]).cast("i")
+    return list(itemgetter(*indexes[: len(array)])(strings))
+
+
 def _struct_reader(schema: Schema, python: Any) -> Reader:
     avro_types = {field["name"]: field["type"] for field in schema["fields"]}
     readers = {
-        field.name: _reader(avro_types[field.name], field.type)
+        field.name: _read_shared
+        if _repeats(field.name, avro_types)
+        else _reader(avro_types[field.name], field.type)
         for field in python.fields
         if field.name in avro_types
     }

@@ -61,6 +61,9 @@ def command(settings: Settings, app: str | None, log_level: str, **options: Any)
 
     Start as many workers as `events` has partitions, each with a folder of its own.
     """
+    from turnfold.streams.engine.tuning import tune_process
+
+    tune_process()  # First, which spares the imports their collections.
     from turnfold.streams.engine.logs import start_logging
     from turnfold.streams.engine.worker import run_worker
 

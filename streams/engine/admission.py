@@ -49,11 +49,10 @@ class Admission:
 
     def _fold(self, batch: Batch, folded: Folded, places: list[int]) -> None:
         admit, authorities, changes = folded.conversation.admit, self._authorities, batch.changes
-        events, times, admitted = batch.events, batch.times, batch.admitted
+        events, admitted = batch.events, batch.admitted
         before = len(admitted)
         for at in places:
             event = events[at]
-            event.admitted_at = times[at]
             try:
                 validate(event, authorities)
                 if admit(event, changes):

@@ -52,6 +52,7 @@ class Batch:
     def decode(self, writers: Writers) -> Iterator[tuple[int, Groups]]:
         """Each partition's records by conversation. Folding one at a time spares the CPU's cache."""
         self.events = EVENTS.decode(self.values, writers)
+        deque(map(setattr, self.events, repeat("admitted_at"), self.times), maxlen=0)
         names = list(map(getattr, self.events, repeat("conversation_id"), repeat(None)))
         start = 0
         for partition, run in self._by_partition.items():
@@ -83,9 +84,8 @@ def _with_headers(records: list[Any]) -> list[int]:
 
 
 def _append_times(records: list[Any]) -> list[int]:
-    stamps = list(map(Message.timestamp, records))
-    times = list(map(itemgetter(1), stamps))
-    if not stamps or stamps[0][0] == stamps[-1][0] == TIMESTAMP_LOG_APPEND_TIME:
+    times = list(map(itemgetter(1), map(Message.timestamp, records)))
+    if not records or records[0].timestamp()[0] == records[-1].timestamp()[0] == TIMESTAMP_LOG_APPEND_TIME:
         return times
     # The topic is misconfigured, and these are producers' clocks, which must not pin a state.
     return list(map(min, times, repeat(time.time_ns() // 1_000_000)))

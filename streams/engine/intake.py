@@ -8,7 +8,8 @@ from turnfold.streams.engine.budget import Budget
 from turnfold.streams.kafka.cluster import Cluster
 from turnfold.streams.kafka.reading import split_runs
 
-BATCH_RECORDS_MAX = 4000
+BATCH_RECORDS_MAX = 16_000
+"""Reaching a conversation's state costs as much as ten of its events, so a backlog is taken in large bites."""
 
 
 class Intake:

@@ -27,7 +27,7 @@ from turnfold.streams.kafka.transactions import Positions
 COMMIT_INTERVAL_S = 0.1
 BACKLOG_RECORDS = 256
 """A poll that brings fewer has caught up, and is committed at once."""
-IDLE_WAIT_S, RECOVERY_WAIT_S = 0.05, 0.005
+IDLE_WAIT_S, RECOVERY_WAIT_S = 0.05, 0.015
 WRITE_AFTER_S = 2
 TRUSTED_FOR_S = 3
 """Half a session. After a longer pause, the worker may have been replaced without knowing it."""
@@ -49,7 +49,7 @@ class PollLoop:
         self.turned_at = self._doubted_at = self._confirmed_at = time.monotonic()
         self._open = Transaction()
         self._committing: tuple[Transaction, asyncio.Task[Positions], float] | None = None
-        self._failures = 0
+        self._failures = self._lent = 0
         self._finishing = False
         app.workspace, app.admission = workspace, Admission(workspace, cache)
 
@@ -225,14 +225,14 @@ class PollLoop:
             await asyncio.sleep(min(0.02 * (2 ** min(self._failures, 6) - 2), 1))
 
     def _write_behind(self) -> None:
-        """One shard a turn, so that no write holds up a commit for long."""
+        """What this turn added and one shard more, so that no write holds up a commit for long."""
         store, budget = self._workspace.store, self._workspace.budget
-        borrowable = max(budget.cache - self._cache.size, 0)
-        while store.unwritten_bytes > store.unwritten_bytes_max + borrowable:
+        # A restore borrows the cache's spare memory, and gives it back once its first commit is out.
+        spare, restoring = max(budget.cache - self._cache.size, 0), self.partitions.restored_lately
+        while store.unwritten_bytes > store.unwritten_bytes_max + min(
+            spare if restoring else self._lent, spare
+        ):
             store.write_oldest()
-        if store.unwritten_bytes > store.unwritten_bytes_max:
-            # Borrowed memory is given back at once, except that a restore and its first commit come first.
-            if not self.partitions.restored_lately:
-                store.write_oldest()
-        elif not store.write_oldest(WRITE_AFTER_S):
+        if not (restoring or store.write_oldest(0 if self._lent else WRITE_AFTER_S)):
             store.flush_if_due()
+        self._lent = max(store.unwritten_bytes - store.unwritten_bytes_max, 0)

@@ -7,7 +7,6 @@ import gc
 import logging
 import signal
 import socket
-import sys
 import time
 
 from confluent_kafka import KafkaException
@@ -32,9 +31,6 @@ from turnfold.streams.web.server import WebServer
 from turnfold.streams.web.tokens import check_exposure
 from turnfold.tables.store import StoreError
 
-GIL_SWITCH_S = 0.001
-"""A commit takes the GIL a few dozen times, and waits this long for it each time."""
-COLLECT_AFTER_ALLOCATIONS = 200_000
 STOP_TIMEOUT_S = 20
 START_RETRY_S = 0.5
 
@@ -123,7 +119,7 @@ async def _serve(
     app.add_dependency(
         WebServer(Served(workspace, loop, conversations.cache, folder), listener, worker, address)
     )
-    _tune_interpreter()
+    gc.freeze()
     running = asyncio.get_running_loop()
     try:
         await app.start()
@@ -147,10 +143,3 @@ async def _serve(
         loop.intake.close()
         workspace.store.close()
     logger.info("stopped")
-
-
-def _tune_interpreter() -> None:
-    sys.setswitchinterval(GIL_SWITCH_S)
-    # Folded state has no cycles, so collections would walk it for nothing.
-    gc.freeze()
-    gc.set_threshold(COLLECT_AFTER_ALLOCATIONS, 50, 100)
