@@ -1,6 +1,7 @@
 """Turns each topic's typed records into Kafka values and back."""
 
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
@@ -33,6 +34,8 @@ T = TypeVar("T", bound=Struct)
 
 Writers = Callable[[bytes], str | None]
 """Gives the schema that a value's header names, or None if there is none. What it raises passes through."""
+
+_TOO_LARGE = object()
 
 
 class Codec(Generic[T]):
@@ -73,17 +76,19 @@ class Codec(Generic[T]):
 
     def decode(self, values: Sequence[bytes | None], writers: Writers | None = None) -> list[T | Rejected]:
         """A record, or why there is none, for each value. One bad value costs only itself."""
-        limit = self._value_bytes_max
+        limit = self._value_bytes_max or sys.maxsize
         # A value's first bytes tell its schema and, in a schema of ours, its shape.
         single, confluent = SINGLE_OBJECT_HEADER_BYTES, CONFLUENT_HEADER_BYTES
         if len(self.structs) > 1:
             single, confluent = single + 1, confluent + 1
-        prefixes = [value and value[: single if value[0] else confluent] for value in values]
+        prefixes = [
+            value and (value[: single if value[0] else confluent] if len(value) <= limit else _TOO_LARGE)
+            for value in values
+        ]
 
-        def read(prefix: bytes | None, group: Sequence[Any]) -> list[Any]:
-            if prefix and limit and max(map(len, group)) > limit:
-                fitting = iter(self._read(prefix, [each for each in group if len(each) <= limit], writers))
-                return [next(fitting) if len(each) <= limit else too_large(len(each)) for each in group]
+        def read(prefix: Any, group: Sequence[Any]) -> list[Any]:
+            if prefix is _TOO_LARGE:
+                return [too_large(len(each)) for each in group]
             return self._read(prefix, group, writers)
 
         return _by_group(prefixes, values, read)

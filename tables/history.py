@@ -11,17 +11,19 @@ Archive = Callable[[Sequence[int]], list[Event]]
 class History:
     """The newest events in memory, and the rest in an archive."""
 
-    __slots__ = ("_archive", "recent", "released")
+    __slots__ = ("_archive", "at_hand", "recent", "released")
 
     def __init__(self, archive: Archive | None) -> None:
         self._archive = archive
         self.recent: list[Event] = []
         self.released = 0
+        self.at_hand: dict[int, Event] | None = None
+        """Released events, by seq, that the owner expects to be asked for one at a time."""
 
     def event(self, seq: int) -> Event:
         if seq > self.released:
             return self.recent[seq - self.released - 1]
-        return self.by_seq((seq,))[seq]
+        return (self.at_hand and self.at_hand.get(seq)) or self.by_seq((seq,))[seq]
 
     def by_seq(self, seqs: Iterable[int]) -> dict[int, Event]:
         """Reads the archive once at most."""

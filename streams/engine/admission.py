@@ -50,21 +50,25 @@ class Admission:
     def _fold(self, batch: Batch, folded: Folded, places: list[int]) -> None:
         admit, authorities, changes = folded.conversation.admit, self._authorities, batch.changes
         events, admitted = batch.events, batch.admitted
-        before = len(admitted)
+        before, history, stored = len(admitted), folded.conversation.history, folded.uncommitted.after
         for at in places:
             event = events[at]
             try:
                 validate(event, authorities)
                 if admit(event, changes):
                     admitted.append(at)
-                else:
-                    batch.transaction.fates["duplicate"] += 1
+                    continue
+                batch.transaction.fates["duplicate"] += 1
+                # One old repeat seldom comes alone: a producer is sending its history again.
+                if history.at_hand is None and (folded.conversation.seq_of(event.event_id) or 0) <= stored:
+                    history.at_hand = self.opener.waker.originals(folded, map(events.__getitem__, places))
             except Rejected as rejection:
                 dead_letter(self._control, batch, at, rejection)
             except NOT_A_RULE_FAILURE:
                 raise
             except Exception as error:
                 self.blame(batch, event.conversation_id, event.event_id, error)
+        history.at_hand = None
         if new := len(admitted) - before:
             batch.grown.append((folded, new))
 

@@ -20,6 +20,8 @@ from turnfold.tables.store import Store, StoreError
 
 SLICE_ENTRIES = 4096
 SLICE_BYTES = 16_000_000
+HOLDER_BYTES = 800
+"""What the cache itself spends on a conversation."""
 
 NOT_A_RULE_FAILURE = (TurnfoldError, StoreError, NewerLogFormat, MemoryError)
 """What can come out of a rule and yet be no fault of the event's."""
@@ -62,6 +64,19 @@ class Waker:
         values = self._store.pick(shard, conversation_id, seqs[:stored])
         values += [uncommitted.entries[seq - uncommitted.after - 1] for seq in seqs[stored:]]
         return events_of(values, self._schemas)
+
+    def originals(self, folded: Folded, events: Iterable[Event]) -> dict[int, Event]:
+        """By seq, the stored events whose ids these repeat: as many as one bounded read gives."""
+        conversation, stored = folded.conversation, folded.uncommitted.after
+        seqs = {seq for event in events if (seq := conversation.seq_of(event.event_id)) and seq <= stored}
+        if not seqs:
+            return {}
+        first = min(seqs)
+        span = self._store.entries(
+            folded.shard, conversation.conversation_id, first - 1, max(seqs), SLICE_BYTES
+        )
+        values = [span[seq - first] for seq in seqs if seq - first < len(span)]
+        return {event.seq: event for event in events_of(values, self._schemas)}
 
     def wake(
         self, sleepers: Iterable[tuple[Folded, int]], changes: Changes | None = None
@@ -112,7 +127,7 @@ class Cache(OrderedDict[str, Folded]):
 
     def count(self, folded: Folded) -> None:
         """Brings the total up to date with one conversation's growth."""
-        size = folded.conversation.size
+        size = folded.conversation.size + HOLDER_BYTES
         self.size += size - folded.size
         folded.size = size
 

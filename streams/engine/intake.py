@@ -8,8 +8,11 @@ from turnfold.streams.engine.budget import Budget
 from turnfold.streams.kafka.cluster import Cluster
 from turnfold.streams.kafka.reading import split_runs
 
-BATCH_RECORDS_MAX = 16_000
-"""Reaching a conversation's state costs as much as ten of its events, so a backlog is taken in large bites."""
+# Reaching a conversation's state costs as much as several of its events. So a backlog is taken in large
+# bites of one partition, which still leave a quarter of each fetch to the others.
+BATCH_RECORDS_MAX = 24_000
+PARTITION_FETCH_BYTES_MAX = 3 * 1024 * 1024
+USUAL_RECORD_BYTES = 280
 
 
 class Intake:
@@ -17,8 +20,13 @@ class Intake:
 
     def __init__(self, cluster: Cluster, budget: Budget) -> None:
         self._topic = cluster.topic("events")
+        self._records_max = min(budget.batch // USUAL_RECORD_BYTES, BATCH_RECORDS_MAX)
         self._consumer = cluster.consumer(
-            {"queued.max.messages.kbytes": budget.fetch_queue // 1024, "queued.min.messages": 30_000},
+            {
+                "queued.max.messages.kbytes": budget.fetch_queue // 1024,
+                "queued.min.messages": self._records_max,
+                "max.partition.fetch.bytes": min(budget.fetch_queue // 4, PARTITION_FETCH_BYTES_MAX),
+            },
             {"enable.partition.eof": True, "auto.offset.reset": "error"},
         )
         self._known = 0
@@ -47,7 +55,7 @@ class Intake:
     def take(self, timeout_s: float = 0) -> tuple[dict[int, list[Message]], dict[int, int]]:
         """The records that have arrived, and each partition's next offset. It waits only for the first."""
         messages = self._consumer.consume(1, timeout_s) if timeout_s else []
-        messages += self._consumer.consume(BATCH_RECORDS_MAX, 0)
+        messages += self._consumer.consume(self._records_max, 0)
         records: dict[int, list[Message]] = {}
         offsets = {}
         for partition, run, offset in split_runs(messages):

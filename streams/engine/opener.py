@@ -21,7 +21,7 @@ class Opener:
     """Made anew whenever an order changes the layout or the rules."""
 
     def __init__(self, workspace: Workspace, cache: Cache) -> None:
-        self._workspace, self._cache, self._waker = workspace, cache, Waker(workspace)
+        self._workspace, self._cache, self.waker = workspace, cache, Waker(workspace)
         layout = workspace.control.layout
         self._owners = [owner_of(shard, layout) for shard in range(layout.shards)]
         self._wake_entries_max = workspace.budget.cache // 2 // FOLDED_BYTES_PER_ENTRY
@@ -34,10 +34,10 @@ class Opener:
 
     def waking(self, conversation_id: str) -> Callable[[], None]:
         """The blocking work of folding a long conversation, for `open` to pick up."""
-        folded = self._waker.blank(conversation_id)
+        folded = self.waker.blank(conversation_id)
         watermark = self._workspace.store.watermark(folded.shard, conversation_id)
         self._workspace.metrics.cache_misses.inc()
-        return lambda: self._woken.update({conversation_id: folded} | self._waker.wake([(folded, watermark)]))
+        return lambda: self._woken.update({conversation_id: folded} | self.waker.wake([(folded, watermark)]))
 
     def open(self, batch: Batch, partition: int, groups: Groups) -> Opened:
         """The conversations that this partition admits. Cuts `groups` short where waking takes too long."""
@@ -51,7 +51,7 @@ class Opener:
                     cache.move_to_end(conversation_id)
                     opened[conversation_id] = touched[conversation_id] = folded
             elif self._is_admitted_at(partition, conversation_id):
-                found = self._woken.pop(conversation_id, None) or self._waker.blank(conversation_id)
+                found = self._woken.pop(conversation_id, None) or self.waker.blank(conversation_id)
                 if isinstance(found, Folded):
                     if not self._plan_wake(batch, partition, groups[conversation_id][0], found, sleepers):
                         _cut(groups, groups[conversation_id][0])
@@ -60,7 +60,7 @@ class Opener:
                 opened[conversation_id] = found
         if sleepers:
             self._workspace.metrics.cache_misses.inc(len(sleepers))
-            failures = self._waker.wake(sleepers)
+            failures = self.waker.wake(sleepers)
             cache.drop(failures)
             for conversation_id, error in failures.items():
                 del touched[conversation_id]

@@ -15,7 +15,7 @@ MALLOC_OPTIONS = {
     M_ARENA_MAX: 2,
     # A batch's buffers are reused, and not handed to the kernel and faulted in again.
     M_MMAP_THRESHOLD: 16 * 2**20,
-    M_TRIM_THRESHOLD: 32 * 2**20,
+    M_TRIM_THRESHOLD: 64 * 2**20,
 }
 
 

@@ -76,6 +76,22 @@ def test_outputs_equal_a_replay_across_a_restart_a_second_worker_and_a_deleted_f
     assert pipeline.read("dead-letters") == []
 
 
+def test_a_history_sent_again_adds_nothing_and_an_id_reused_within_it_is_caught(pipeline):
+    sent = list({event["event_id"]: event for event in islice(events("claims", 3, 2), 150)}.values())
+    worker = pipeline.worker()
+    pipeline.send(sent)
+    pipeline.settle()
+    worker.stop()
+
+    pipeline.send([*sent[:70], sent[70] | {"text": "changed"}, *reversed(sent[71:])])
+    pipeline.worker()
+    pipeline.settle()
+
+    assert len(pipeline.read("log")) == len(sent)
+    letters = [(letter.code, letter.event_id) for letter in pipeline.read("dead-letters")]
+    assert letters == [("id_reused", sent[70]["event_id"])]
+
+
 def test_a_stray_event_is_forwarded_with_its_first_time_and_a_header_cannot_postdate_one(pipeline):
     home = partition_of("c", 2)
     pipeline.send([note("stray")], partition=1 - home)
