@@ -71,10 +71,8 @@ def _repeats(name: str, avro_types: dict[str, Schema]) -> bool:
 
 
 def _read_shared(array: Any) -> list[Any]:
-    strings: list[Any]
     if len(array) < SHARING_RECORDS_MIN:
-        strings = array.to_pylist()
-        return strings
+        return list(array.to_pylist())
     encoded = array.dictionary_encode(null_encoding="encode")
     strings, indexes = encoded.dictionary.to_pylist(), memoryview(encoded.indices.buffers()[1]).cast("i")
     return list(itemgetter(*indexes[: len(array)])(strings))

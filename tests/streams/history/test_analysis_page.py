@@ -1,4 +1,4 @@
-"""The commands, queries and code of docs/analysis.md."""
+"""The commands, queries and code of docs/analysis.md, and the README's commands."""
 
 import shlex
 from pathlib import Path
@@ -11,6 +11,8 @@ from tests.streams.history.chart import PAGE, WEIGHTS, export_turns, made_up_tur
 from tests.streams.history.samples import turnfold
 from tests.workers import ROOT
 
+CONSOLE = snippets(PAGE, "console") + snippets("README.md", "console")
+
 
 @pytest.fixture(autouse=True)
 def _in_a_checkout(tmp_path, monkeypatch):
@@ -19,7 +21,7 @@ def _in_a_checkout(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
 
 
-@pytest.mark.parametrize("block", snippets(PAGE, "console"), ids=lambda block: block.split()[2])
+@pytest.mark.parametrize("block", CONSOLE, ids=lambda block: block.split()[2])
 def test_each_command_prints_what_the_page_shows(block):
     command, _, shown = block.partition("\n")
     assert turnfold(*shlex.split(command)[2:]).output == shown
