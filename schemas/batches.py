@@ -21,7 +21,7 @@ _records_before_import = IMPORT_AFTER_RECORDS
 
 
 def load_arrow() -> None:
-    """Pays for the imports now. A worker calls it at its start, so that no commit waits for them."""
+    """Pays for the imports now, after which every batch that is large enough goes through Arrow."""
     global _records_before_import
     _records_before_import = 0
     _columns(COLUMNS_RECORDS_MIN)

@@ -61,7 +61,8 @@ class Admission:
                 batch.transaction.fates["duplicate"] += 1
                 # One old repeat seldom comes alone: a producer is sending its history again.
                 if history.at_hand is None and (folded.conversation.seq_of(event.event_id) or 0) <= stored:
-                    history.at_hand = self.opener.waker.originals(folded, map(events.__getitem__, places))
+                    rest = [events[later] for later in places if later > at]
+                    history.at_hand = self.opener.waker.originals(folded, rest)
             except Rejected as rejection:
                 dead_letter(self._control, batch, at, rejection)
             except NOT_A_RULE_FAILURE:

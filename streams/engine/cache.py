@@ -20,6 +20,8 @@ from turnfold.tables.store import Store, StoreError
 
 SLICE_ENTRIES = 4096
 SLICE_BYTES = 16_000_000
+SPARSE_ENTRIES = 256
+"""Entries that lie further apart are cheaper to read one by one."""
 HOLDER_BYTES = 800
 """What the cache itself spends on a conversation."""
 
@@ -69,7 +71,7 @@ class Waker:
         """By seq, the stored events whose ids these repeat: as many as one bounded read gives."""
         conversation, stored = folded.conversation, folded.uncommitted.after
         seqs = {seq for event in events if (seq := conversation.seq_of(event.event_id)) and seq <= stored}
-        if not seqs:
+        if not seqs or max(seqs) - min(seqs) > SPARSE_ENTRIES * len(seqs):
             return {}
         first = min(seqs)
         span = self._store.entries(

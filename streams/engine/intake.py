@@ -12,7 +12,7 @@ from turnfold.streams.kafka.reading import split_runs
 # bites of one partition, which still leave a quarter of each fetch to the others.
 BATCH_RECORDS_MAX = 24_000
 PARTITION_FETCH_BYTES_MAX = 3 * 1024 * 1024
-USUAL_RECORD_BYTES = 280
+STEP_RECORDS = 1000
 
 
 class Intake:
@@ -20,11 +20,11 @@ class Intake:
 
     def __init__(self, cluster: Cluster, budget: Budget) -> None:
         self._topic = cluster.topic("events")
-        self._records_max = min(budget.batch // USUAL_RECORD_BYTES, BATCH_RECORDS_MAX)
+        self._bytes_max = budget.batch
         self._consumer = cluster.consumer(
             {
                 "queued.max.messages.kbytes": budget.fetch_queue // 1024,
-                "queued.min.messages": self._records_max,
+                "queued.min.messages": BATCH_RECORDS_MAX,
                 "max.partition.fetch.bytes": min(budget.fetch_queue // 4, PARTITION_FETCH_BYTES_MAX),
             },
             {"enable.partition.eof": True, "auto.offset.reset": "error"},
@@ -55,7 +55,12 @@ class Intake:
     def take(self, timeout_s: float = 0) -> tuple[dict[int, list[Message]], dict[int, int]]:
         """The records that have arrived, and each partition's next offset. It waits only for the first."""
         messages = self._consumer.consume(1, timeout_s) if timeout_s else []
-        messages += self._consumer.consume(self._records_max, 0)
+        size = 0
+        while len(messages) < BATCH_RECORDS_MAX and size < self._bytes_max:
+            messages += (step := self._consumer.consume(STEP_RECORDS, 0))
+            if len(step) < STEP_RECORDS:
+                break
+            size += sum(map(len, step))
         records: dict[int, list[Message]] = {}
         offsets = {}
         for partition, run, offset in split_runs(messages):

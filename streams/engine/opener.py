@@ -39,6 +39,10 @@ class Opener:
         self._workspace.metrics.cache_misses.inc()
         return lambda: self._woken.update({conversation_id: folded} | self.waker.wake([(folded, watermark)]))
 
+    def forget_woken(self) -> None:
+        """When partitions go: nothing would ever pick up what was woken for them."""
+        self._woken.clear()
+
     def open(self, batch: Batch, partition: int, groups: Groups) -> Opened:
         """The conversations that this partition admits. Cuts `groups` short where waking takes too long."""
         cache, touched, owners = self._cache, batch.transaction.touched, self._owners

@@ -79,7 +79,7 @@ class Partitions:
     def advance(self, assigned: set[int]) -> list[Recovered]:
         """Starts to recover what is assigned and closed, and opens what has been recovered."""
         if closed := assigned - self.open.keys() - self._recovering.keys():
-            self._recovering |= dict.fromkeys(closed, Recovery(self._workspace, closed, self._spare_bytes))
+            self._recovering |= dict.fromkeys(closed, Recovery(self._workspace, closed, self.spare_bytes))
         layout = self._workspace.control.layout
         if layout.growing_to or self._warming:
             self._warm([shard for number in sorted(assigned) for shard in future_shards_of(number, layout)])
@@ -103,7 +103,7 @@ class Partitions:
                 self._intake.start(number, partition.next_offset)
         return opened
 
-    def _spare_bytes(self) -> int:
+    def spare_bytes(self) -> int:
         """A restore may keep entries in the memory that the cache is not using, and so end sooner."""
         return max(self._workspace.budget.cache - self._cache.size, 0)
 

@@ -102,6 +102,7 @@ class PollLoop:
         if taken := self.orders.poll_group():
             self.partitions.close(taken)
             self.partitions.forget_lag(taken)
+            self._app.admission.opener.forget_woken()
             self._cache.drop_where(
                 lambda folded: owner_of(folded.shard, self._workspace.control.layout) in taken
             )
@@ -226,13 +227,15 @@ class PollLoop:
 
     def _write_behind(self) -> None:
         """What this turn added and one shard more, so that no write holds up a commit for long."""
-        store, budget = self._workspace.store, self._workspace.budget
+        store, spare = self._workspace.store, self.partitions.spare_bytes()
         # A restore borrows the cache's spare memory, and gives it back once its first commit is out.
-        spare, restoring = max(budget.cache - self._cache.size, 0), self.partitions.restored_lately
-        while store.unwritten_bytes > store.unwritten_bytes_max + min(
-            spare if restoring else self._lent, spare
-        ):
+        restoring = self.partitions.restored_lately
+        allowed = store.unwritten_bytes_max + (spare if restoring else min(self._lent, spare))
+        while store.unwritten_bytes > allowed:
             store.write_oldest()
-        if not (restoring or store.write_oldest(0 if self._lent else WRITE_AFTER_S)):
+        if store.unwritten_bytes > store.unwritten_bytes_max:
+            if not restoring:
+                store.write_oldest()
+        elif not store.write_oldest(WRITE_AFTER_S):
             store.flush_if_due()
         self._lent = max(store.unwritten_bytes - store.unwritten_bytes_max, 0)

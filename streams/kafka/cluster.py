@@ -107,10 +107,11 @@ class Cluster:
         """An idempotent producer that partitions as Java does."""
         return Producer(
             self._config(
-                # A broker that is just becoming leader can refuse a producer's first batch and take its
-                # second. With both in flight, librdkafka then reports the first as delivered, and drops it.
-                {"compression.type": "lz4", "max.in.flight": 1, **defaults},
+                {"compression.type": "lz4", **defaults},
                 {
+                    # A broker that is just becoming leader can refuse a first batch and take the second.
+                    # With both in flight, librdkafka then reports the first as delivered, and drops it.
+                    "max.in.flight": 1,
                     "enable.idempotence": True,
                     "acks": "all",
                     "partitioner": "murmur2_random",

@@ -57,8 +57,9 @@ class TransactionalProducer:
         self._written_to: defaultdict[str, set[int]] = defaultdict(set)
         self._first_offsets: list[int | None] = []
         self._producer = cluster.producer(
-            {"linger.ms": 50, "retry.backoff.ms": 1, "retry.backoff.max.ms": 250, "max.in.flight": 5},
+            {"linger.ms": 50, "retry.backoff.ms": 1, "retry.backoff.max.ms": 250},
             {
+                "max.in.flight": 5,  # Safe with `_check_first_records`.
                 "transactional.id": transactional_id,
                 "transaction.timeout.ms": timeout_s * 1000,
                 # The caller bounds a batch, and holds all of it in memory already.

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from turnfold.schemas.control import Generation, Rebuild
 from turnfold.schemas.log import NewerLogFormat
 from turnfold.schemas.validation import quoted
-from turnfold.streams.engine.cache import Cache, Waker
+from turnfold.streams.engine.cache import SLICE_BYTES, Cache, Waker
 from turnfold.streams.engine.transaction import Folded
 from turnfold.streams.engine.workspace import read_topic_ids
 from turnfold.streams.errors import TurnfoldError
@@ -27,7 +27,6 @@ from turnfold.tables.changes import Changes
 from turnfold.tables.store import Store
 
 SLICE_ENTRIES = 30_000
-SLICE_BYTES = 16_000_000
 CACHE_BYTES = 300_000_000
 TRANSACTION_TIMEOUT_S = 60
 """Nobody reads these topics yet, so a long one holds nobody back."""
