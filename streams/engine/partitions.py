@@ -81,6 +81,8 @@ class Partitions:
         if closed := assigned - self.open.keys() - self._recovering.keys():
             self._recovering |= dict.fromkeys(closed, Recovery(self._workspace, closed, self.spare_bytes))
         layout = self._workspace.control.layout
+        if self._warming and self._warming.failure:
+            raise self._warming.failure
         if layout.growing_to or self._warming:
             self._warm([shard for number in sorted(assigned) for shard in future_shards_of(number, layout)])
         opened = []
@@ -108,8 +110,6 @@ class Partitions:
         return max(self._workspace.budget.cache - self._cache.size, 0)
 
     def _warm(self, shards: list[int]) -> None:
-        if self._warming and self._warming.failure:
-            raise self._warming.failure
         if self._warming and self._warming.shards != shards:
             self._cancel(self._warming)
             self._warming = None

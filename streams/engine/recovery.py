@@ -11,7 +11,7 @@ from turnfold.schemas.keys import split_scoped_key
 from turnfold.streams.engine.cache import Waker
 from turnfold.streams.engine.workspace import Workspace, changelog_of, read_topic_ids
 from turnfold.streams.errors import TurnfoldError
-from turnfold.streams.kafka.cluster import is_passing
+from turnfold.streams.kafka.cluster import Unavailable, is_passing
 from turnfold.streams.kafka.group import Progress, read_progress
 from turnfold.streams.kafka.log_copy import by_conversation, copy_log
 from turnfold.streams.kafka.outgoing import Outgoing, encode_outputs
@@ -24,6 +24,7 @@ from turnfold.tables.store import StoreError
 RETRY_S = 0.05
 WARM_INTERVAL_S = 0.5
 COMPLAINT_INTERVAL_S = 20
+TRUNCATED_AFTER_S = 30
 
 logger = logging.getLogger("turnfold.recovery")
 
@@ -49,6 +50,7 @@ class Job:
         self.cancelled = False
         self.failure: Exception | None = None
         self.remaining_entries = 0
+        self._ahead_since: float | None = None
         self.thread = threading.Thread(target=self._run, daemon=True)
 
     def _attempt(self) -> None:
@@ -76,8 +78,7 @@ class Job:
             self._copy_table(table, shards)
         positions = {shard: store.position(shard) for shard in shards}
         ends = workspace.cluster.ends(workspace.cluster.topic("log"), shards)
-        if any(positions[shard] > ends[shard] for shard in shards):
-            raise StoreError("it holds more than the log does, which was truncated")
+        self._check_not_ahead(positions, ends)
         yield ends
         for copied in copy_log(workspace.cluster, workspace.control, store, ends, spare_bytes=spare_bytes):
             if self.cancelled:
@@ -86,6 +87,18 @@ class Job:
             self.remaining_entries = sum(max(end - store.position(shard), 0) for shard, end in ends.items())
             yield ends
         self.remaining_entries = 0
+
+    def _check_not_ahead(self, positions: Mapping[int, int], ends: Mapping[int, int]) -> None:
+        """While leaders change, Kafka can name an end before one that it has named already."""
+        ahead = [shard for shard in positions if positions[shard] > ends[shard]]
+        if not ahead:
+            self._ahead_since = None
+            return
+        self._ahead_since = self._ahead_since or time.monotonic()
+        cause = f"partition {ahead[0]} of the log ends at {ends[ahead[0]]}, before {positions[ahead[0]]}"
+        if time.monotonic() - self._ahead_since < TRUNCATED_AFTER_S:
+            raise Unavailable(cause)
+        raise StoreError(f"it holds more than the log does, which was truncated: {cause}")
 
     def _copy_table(self, table: str, shards: list[int]) -> None:
         cluster, store = self._workspace.cluster, self._workspace.store

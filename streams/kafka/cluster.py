@@ -224,7 +224,10 @@ class Cluster:
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=REQUEST_TIMEOUT_S,
             )
-            return {asked.partition: answer.result().offset for asked, answer in answers.items()}
+            found = {asked.partition: answer.result().offset for asked, answer in answers.items()}
+            if min(found.values()) < 0:  # It would pass for an empty partition.
+                raise KafkaException(KafkaError(KafkaError.OFFSET_NOT_AVAILABLE))
+            return found
 
         return retried(ask)
 

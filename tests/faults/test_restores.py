@@ -17,6 +17,7 @@ from turnfold.schemas.keys import encode_key
 from turnfold.schemas.log import LOG_FORMAT, encode_entries
 from turnfold.streams.kafka.group import read_workers
 from turnfold.streams.kafka.topics import create_topics, existing_topics
+from turnfold.tables.store import Store
 
 RESTORED = "turnfold_restored_entries_total"
 
@@ -83,6 +84,20 @@ def test_a_disk_that_takes_no_more_stops_the_worker_with_the_cause(scene):
 
     assert "make room" in ended(worker)
     scene.start()
+    scene.assert_exactly_once()
+
+
+@pytest.mark.long
+def test_a_log_that_ends_before_the_folder_is_waited_for_and_only_then_believed(scene, folder):
+    store = Store(folder / "rocksdb", 10**8)
+    store.append(0, [], store.position(0) + 1000)
+    store.close()
+
+    worker = scene.start()
+
+    assert "holds more than the log does" in ended(worker)
+    assert said(worker, "still waiting for Kafka")
+    assert said(scene.start().ready(), "rebuilding the state folder")
     scene.assert_exactly_once()
 
 
