@@ -25,7 +25,7 @@ lint: $(VENV)/.installed-lint
 
 faults: $(VENV)/.installed-test
 	"$(BIN)/python" -m tests.faults.run $(ARGS)
-	$(if $(ARGS),,"$(BIN)/pytest" tests/faults -m long)
+	$(if $(ARGS),,"$(BIN)/pytest" -m long)
 
 bench: $(VENV)/.installed-test
 	"$(BIN)/python" -m tests.benchmarks.race $(ARGS)

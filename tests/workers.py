@@ -37,8 +37,8 @@ def eventually(condition, timeout_s=90, what=None):
 class Worker(Child):
     """`turnfold worker`, with `.kill()`, `.stop()`, `.pid`, `.exit_status` and `.output()`."""
 
-    def __init__(self, flags, state_dir, options=(), env=None, command=TURNFOLD):
-        self.state_dir, self.port = state_dir, free_port()
+    def __init__(self, flags, state_dir, options=(), env=None, command=TURNFOLD, port=None):
+        self.state_dir, self.port = state_dir, port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         arguments = ["worker", *flags, "--state-dir", state_dir, "--port", str(self.port), *options]
         environment = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
@@ -77,10 +77,12 @@ class Pipeline(ExitStack):
         self.workers = []
         create_topics(self.cluster, partitions, shards, output_partitions=outputs, **options)
 
-    def worker(self, *options, name="worker", env=None, command=TURNFOLD, brokers=None):
+    def worker(self, *options, name="worker", env=None, command=TURNFOLD, brokers=None, port=None):
         """Starts one, on the state folder of that name. `.ready()` waits for it."""
         flags = ["--brokers", brokers, *self.flags[2:]] if brokers else self.flags
-        self.workers.append(self.enter_context(Worker(flags, self.folder / name, options, env, command)))
+        self.workers.append(
+            self.enter_context(Worker(flags, self.folder / name, options, env, command, port))
+        )
         return self.workers[-1]
 
     def run(self, *arguments, input=None):

@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from typing import Any
+from zlib import crc32
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
@@ -26,7 +27,9 @@ class Membership:
         self._taken: set[int] = set()
         self._member_id: str | None = None
         self._last_error: int | None = None
-        static = {"group.instance.id": instance_id, "session.timeout.ms": STATIC_SESSION_TIMEOUT_MS}
+        # Kafka keeps a static member's first client id, so at another address it must be another member.
+        instance = f"{instance_id}-{crc32(address.encode()):08x}"
+        static = {"group.instance.id": instance, "session.timeout.ms": STATIC_SESSION_TIMEOUT_MS}
         self._consumer = cluster.consumer(
             {"session.timeout.ms": SESSION_TIMEOUT_MS, "heartbeat.interval.ms": 500}
             | (static if instance_id else {}),
@@ -68,7 +71,9 @@ class Membership:
         while (message := self._consumer.poll(0)) is not None:
             error: Any = message.error()
             if error and (error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str().lower()):
-                raise TurnfoldError("another worker has joined with this --instance-id; give each its own")
+                raise TurnfoldError(
+                    "another worker has joined with this --instance-id and address; give each its own"
+                )
             if error and (error.fatal() or is_denied(error)):
                 raise KafkaException(error)
             if error and error.code() != self._last_error:

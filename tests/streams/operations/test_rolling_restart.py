@@ -23,8 +23,8 @@ def test_nothing_is_lost_and_no_worker_reads_what_its_disk_holds(settings, tmp_p
     with Pipeline(settings, tmp_path, partitions=3, shards=3, outputs=1) as pipeline:
         restored, admitted = Counter(), Counter()
 
-        def start(name):
-            return pipeline.worker(*(["--instance-id", name] if static else []), name=name)
+        def start(name, port=None):
+            return pipeline.worker(*(["--instance-id", name] if static else []), name=name, port=port)
 
         def balanced():
             urls = {worker.url for worker in workers.values()}
@@ -46,7 +46,7 @@ def test_nothing_is_lost_and_no_worker_reads_what_its_disk_holds(settings, tmp_p
         with traffic.flowing(300):
             for name in restarted:
                 stop(name)
-                workers[name] = start(name)
+                workers[name] = start(name, workers[name].port)
                 eventually(balanced)
         drain(pipeline)
 
@@ -58,3 +58,12 @@ def test_nothing_is_lost_and_no_worker_reads_what_its_disk_holds(settings, tmp_p
             on_disk = sum(map(len, Disk.of(workers[name].state_dir, 3).entries.values()))
             assert 0 < restored[name] + admitted[name] <= on_disk
         assert not static or restored.total() == 0
+
+
+@pytest.mark.long
+def test_a_static_member_that_returns_at_another_address_is_found_there(pipeline):
+    pipeline.worker("--instance-id", "a").ready().stop()
+
+    moved = pipeline.worker("--instance-id", "a")
+
+    eventually(lambda: set(read_owners(pipeline.cluster).values()) == {moved.url})
