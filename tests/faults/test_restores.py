@@ -129,7 +129,9 @@ def test_a_restore_waits_for_an_open_transaction_and_keeps_its_place_in_the_grou
     scene.traffic.send(50)
     third = scene.start(name="other")
     eventually(lambda: sum(len(owned) == 1 for _, owned in read_workers(scene.cluster)) == 2)
-    assert not (second.get("/readyz") and third.get("/readyz"))
+    # The broker knows an assignment before its worker does.
+    eventually(lambda: bool(second.get("/readyz")) != bool(third.get("/readyz")))
+    assert second.metric("turnfold_partitions") + third.metric("turnfold_partitions") <= 1
 
     stray.abort_transaction()
     scene.assert_exactly_once()
