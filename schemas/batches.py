@@ -1,6 +1,8 @@
 """Reads and writes records of one shape with the library that is faster for their number."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from operator import iadd
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +15,9 @@ from turnfold.schemas.shapes import Shape
 
 COLUMNS_RECORDS_MIN = 24
 """Below this, Arrow's cost for each call outweighs what it saves on each record."""
+
+COLUMNS_RECORDS_MAX = 3000
+"""Arrow and pyruhvro each copy a batch several times, so a larger one goes through in parts."""
 
 IMPORT_AFTER_RECORDS = 10_000
 """fastavro gets through about this many in the time that Arrow takes to import."""
@@ -29,6 +34,8 @@ def load_arrow() -> None:
 
 def read(shape: Shape, prefix: bytes, values: Sequence[bytes]) -> list[Any]:
     """A struct or a Rejected for each of `values`, which all start with `prefix`."""
+    if len(values) > COLUMNS_RECORDS_MAX:
+        return _joined(read(shape, prefix, values[part]) for part in _slices(len(values)))
     if columns := _columns(len(values)):
         try:
             records: list[Any] = columns.read(shape, prefix, values)
@@ -40,6 +47,8 @@ def read(shape: Shape, prefix: bytes, values: Sequence[bytes]) -> list[Any]:
 
 def write(shape: Shape, prefix: bytes, records: Sequence[Struct]) -> list[bytes]:
     """Raises TypeError, ValueError or OverflowError if a field holds what its type does not allow."""
+    if len(records) > COLUMNS_RECORDS_MAX:
+        return _joined(write(shape, prefix, records[part]) for part in _slices(len(records)))
     if columns := _columns(len(records)):
         try:
             values: list[bytes] = columns.write(shape, prefix, records)
@@ -51,6 +60,9 @@ def write(shape: Shape, prefix: bytes, records: Sequence[Struct]) -> list[bytes]
 
 def write_fields(shape: Shape, prefix: bytes, fields: Mapping[str, Sequence[Any]], size: int) -> list[bytes]:
     """Like `write`, for `size` records that come as one sequence for each field, in the struct's order."""
+    if size > COLUMNS_RECORDS_MAX:
+        parts = (({name: column[part] for name, column in fields.items()}, part) for part in _slices(size))
+        return _joined(write_fields(shape, prefix, some, part.stop - part.start) for some, part in parts)
     if columns := _columns(size):
         try:
             values: list[bytes] = columns.write_columns(shape, prefix, fields)
@@ -59,6 +71,15 @@ def write_fields(shape: Shape, prefix: bytes, fields: Mapping[str, Sequence[Any]
         else:
             return values
     return write(shape, prefix, list(map(shape.struct, *fields.values())))
+
+
+def _slices(size: int) -> Iterator[slice]:
+    count = -(-size // COLUMNS_RECORDS_MAX)
+    return (slice(size * index // count, size * (index + 1) // count) for index in range(count))
+
+
+def _joined(parts: Iterable[list[Any]]) -> list[Any]:
+    return reduce(iadd, parts)
 
 
 def _read_one(shape: Shape, value: bytes, start: int) -> Struct | Rejected:

@@ -35,10 +35,10 @@ class BatchFailed(Exception):
 
 def read(shape: Shape, prefix: bytes, values: Sequence[bytes]) -> list[Any]:
     """The structs of `values`, which all start with `prefix`."""
-    sizes = list(map(len, values))
-    if max(sizes) > READS_MAX or sum(sizes) > BATCH_BYTES_MAX:
+    largest = max(map(len, values))
+    if largest > READS_MAX or largest * len(values) > BATCH_BYTES_MAX:
         raise BatchFailed
-    datum = _SEAL.join([_long(len(values)) + values[0], *values[1:], b"\0"])
+    datum = b"".join((_long(len(values)), _SEAL.join(values), _SEAL, b"\0"))
     try:
         records = pyruhvro.deserialize_array([datum], _schema_to_read(shape, prefix)).column(0).values
         if records.field("_seal").buffers()[1].to_pybytes() != _SEAL * len(values):

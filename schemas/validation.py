@@ -6,7 +6,7 @@ from math import isfinite
 from operator import attrgetter
 from typing import Any, get_args
 
-from turnfold.schemas.events import Claim, Delta, Envelope, Event, Message, Signal
+from turnfold.schemas.events import Claim, Delta, Envelope, Event, Message, Part, Signal
 from turnfold.schemas.rejection import Rejected
 
 EVENT_BYTES_MAX = 8 * 1024 * 1024
@@ -29,7 +29,7 @@ def validate(event: Event, authorities: Collection[str] | None) -> None:
     """Raises Rejected if the event may not be admitted. With no `authorities`, any authority passes."""
     if not (0 < len(event.conversation_id) <= _SHORT and 0 < len(event.event_id) <= _SHORT):
         _check_identity(event)
-    if type(event) is Delta and len(event.message_id) <= _SHORT and len(event.part_id) <= _SHORT:
+    if (type(event) is Delta or type(event) is Part) and len(event.message_id) + len(event.part_id) <= _SHORT:
         return
     if type(event) is Claim:
         _check_claim(event, authorities)

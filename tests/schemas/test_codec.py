@@ -11,9 +11,11 @@ from hypothesis import given, settings, strategies as st
 
 from tests.schemas.samples import CLAIM, DELTA, LARGE, MESSAGE, data_of
 from turnfold.schemas import columns
+from turnfold.schemas.batches import COLUMNS_RECORDS_MAX
 from turnfold.schemas.codec import CODECS, EVENTS
 from turnfold.schemas.events import Delta, Revert
 from turnfold.schemas.framing import confluent_header, header_of, reframe, single_object_header
+from turnfold.schemas.log import encode_entries, events_of
 from turnfold.schemas.rejection import Rejected
 from turnfold.schemas.validation import EVENT_BYTES_MAX
 
@@ -134,6 +136,14 @@ def test_a_wrong_count_before_megabytes_of_zeros_is_given_up_early():
 def test_a_batch_beyond_arrows_limit_is_done_in_parts(monkeypatch):
     monkeypatch.setattr(columns, "BATCH_BYTES_MAX", 100 * len(GOOD))
     assert EVENTS.decode(EVENTS.encode([DELTA] * 500)) == [DELTA] * 500
+
+
+def test_a_batch_that_is_read_and_written_in_parts_keeps_its_order():
+    deltas = [Delta("c", str(number), "m", "p", "text") for number in range(2 * COLUMNS_RECORDS_MAX + 1)]
+    values, numbers = EVENTS.encode(deltas), range(len(deltas))
+    logged = events_of(encode_entries(["c"] * len(deltas), numbers, numbers, numbers, numbers, values))
+    assert EVENTS.decode(values) == deltas
+    assert [(event.seq, event.event_id) for event in logged] == [(number, str(number)) for number in numbers]
 
 
 def test_arrow_is_imported_only_for_real_work_and_pandas_never():
