@@ -30,7 +30,7 @@ class Orders:
         self._membership: Membership | None = None
         self._follow_rules()
         self._reader = Reader(
-            workspace.cluster, workspace.cluster.topic("control"), {0: self._control.position}
+            workspace.cluster, workspace.cluster.topic("control"), {0: self._control.position}, wait_ms=500
         )
         self._unread: list[Message] = []
         self._erase(list(self._control.erasures))

@@ -49,12 +49,13 @@ def _is_end(error: KafkaError) -> bool:
 class Reader:
     """Use it in a `with` block. A start before the oldest record reads from the oldest."""
 
-    def __init__(self, cluster: Cluster, topic: str, starts: Mapping[int, int]) -> None:
+    def __init__(self, cluster: Cluster, topic: str, starts: Mapping[int, int], wait_ms: int = 10) -> None:
+        """At an end, the broker holds each fetch for `wait_ms`, unless a record comes."""
         self.topic = topic
         self.positions = dict(starts)
         """The next offset of each partition, as of the last run that was yielded."""
         self._consumer = cluster.consumer(
-            {"fetch.wait.max.ms": 10}, {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
+            {"fetch.wait.max.ms": wait_ms}, {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
         )
         self._fetch_from_positions()
 
