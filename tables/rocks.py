@@ -4,6 +4,9 @@ from pathlib import Path
 
 import rocksdict
 
+LZ4_ACCELERATION = 16
+"""For new files, at half the CPU and a fifth more bytes. The last level packs them at the usual rate."""
+
 
 def open_database(path: Path, memory_bytes: int) -> rocksdict.Rdict:
     """Two memtables and the block cache get a third of the memory each."""
@@ -20,6 +23,8 @@ def open_database(path: Path, memory_bytes: int) -> rocksdict.Rdict:
     options.set_write_buffer_size(memory_bytes // 3)
     options.set_max_write_buffer_number(2)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    options.set_compression_options(-14, -LZ4_ACCELERATION, 0, 0)
+    options.set_bottommost_compression_options(-14, 1, 0, 0, True)
     # Few, large compactions: each one rewrites bodies that never change.
     options.set_level_zero_file_num_compaction_trigger(16)
     options.set_level_zero_slowdown_writes_trigger(48)
