@@ -143,6 +143,10 @@ class Conversation:
         """The plan on offer, as recorded. `retry.select_retry` applies a caller's selection."""
         return None if self._session is None else self._session.retry
 
+    @property
+    def busy(self) -> bool:
+        return self._session is not None and self._session.status()[0]
+
     def seq_of(self, event_id: str) -> int | None:
         return self._seqs.get(event_id)
 

@@ -80,11 +80,11 @@ def _disk() -> Iterator[None]:
 class Store:
     """Safe to share between threads. Any call may raise StoreError."""
 
-    def __init__(self, path: Path, memory_bytes: int) -> None:
-        """RocksDB gets half of the memory, and entries that wait to be written the other half."""
+    def __init__(self, path: Path, database_bytes: int, unwritten_bytes_max: int) -> None:
+        """The sizes are RocksDB's memory, and that of the entries which wait to be written."""
         with _disk():
-            self._db = open_database(path, memory_bytes // 2)
-        self.unwritten_bytes_max = memory_bytes // 2
+            self._db = open_database(path, database_bytes)
+        self.unwritten_bytes_max = unwritten_bytes_max
         self._lock = threading.RLock()
         self._shards: dict[int, _Unwritten] = {}
         self._erased: set[str] = set()

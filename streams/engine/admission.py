@@ -6,7 +6,7 @@ from collections import Counter
 from turnfold.schemas.outputs import DeadLetter
 from turnfold.schemas.rejection import Rejected
 from turnfold.schemas.validation import validate
-from turnfold.streams.engine.batch import Batch
+from turnfold.streams.engine.batch import Batch, Group
 from turnfold.streams.engine.cache import NOT_A_RULE_FAILURE, Cache
 from turnfold.streams.engine.opener import Opener
 from turnfold.streams.engine.refusals import dead_letter, turn_away
@@ -32,27 +32,27 @@ class Admission:
         self._authorities = dict.fromkeys(self._control.generation.authorities)
 
     def admit(self, batch: Batch) -> None:
-        batch.transaction.input_bytes += sum(map(len, filter(None, batch.values)))
         for partition, groups in batch.decode(self._workspace.schemas):
             opened = self.opener.open(batch, partition, groups)
-            for conversation_id, places in groups.items():
+            for conversation_id, group in groups.items():
                 found = opened.get(conversation_id)
                 if isinstance(found, Folded):
-                    self._fold(batch, found, self._without_failed(batch, places) if self._failed else places)
+                    self._fold(batch, found, self._without_failed(batch, group) if self._failed else group)
                 elif found is None:
-                    for at in places:
-                        turn_away(self._control, batch, partition, at)
+                    for at in sorted(group):
+                        turn_away(self._control, batch, partition, at, group[at])
                 else:
                     rejection = _rule_failed(conversation_id, found)
-                    for at in places:
-                        dead_letter(self._control, batch, at, rejection)
+                    for at, event in group.items():
+                        dead_letter(self._control, batch, at, event, rejection)
 
-    def _fold(self, batch: Batch, folded: Folded, places: list[int]) -> None:
+    def _fold(self, batch: Batch, folded: Folded, group: Group) -> None:
         admit, authorities, changes = folded.conversation.admit, self._authorities, batch.changes
-        events, admitted = batch.events, batch.admitted
+        times, admitted = batch.arrived.times, batch.admitted
         before, history, stored = len(admitted), folded.conversation.history, folded.uncommitted.after
-        for at in places:
-            event = events[at]
+        for at in sorted(group):
+            event = group[at]
+            event.admitted_at = times[at]
             try:
                 validate(event, authorities)
                 if admit(event, changes):
@@ -61,10 +61,9 @@ class Admission:
                 batch.transaction.fates["duplicate"] += 1
                 # One old repeat seldom comes alone: a producer is sending its history again.
                 if history.at_hand is None and (folded.conversation.seq_of(event.event_id) or 0) <= stored:
-                    rest = [events[later] for later in places if later > at]
-                    history.at_hand = self.opener.waker.originals(folded, rest)
+                    history.at_hand = self.opener.waker.originals(folded, group.values())
             except Rejected as rejection:
-                dead_letter(self._control, batch, at, rejection)
+                dead_letter(self._control, batch, at, event, rejection)
             except NOT_A_RULE_FAILURE:
                 raise
             except Exception as error:
@@ -73,13 +72,13 @@ class Admission:
         if new := len(admitted) - before:
             batch.grown.append((folded, new))
 
-    def _without_failed(self, batch: Batch, places: list[int]) -> list[int]:
-        kept = []
-        for at in places:
-            if failure := self._failed.get((batch.events[at].conversation_id, batch.events[at].event_id)):
-                dead_letter(self._control, batch, at, failure)
+    def _without_failed(self, batch: Batch, group: Group) -> Group:
+        kept = {}
+        for at, event in group.items():
+            if failure := self._failed.get((event.conversation_id, event.event_id)):
+                dead_letter(self._control, batch, at, event, failure)
             else:
-                kept.append(at)
+                kept[at] = event
         return kept
 
     def blame(self, batch: Batch, conversation_id: str, event_id: str, error: Exception) -> None:

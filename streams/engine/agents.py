@@ -32,7 +32,7 @@ async def admit(batches: AsyncIterable[Batch]) -> None:
     async for batch in batches:
         app.transaction = batch.transaction
         app.admission.admit(batch)
-        events = batch.of_admitted(batch.events) if app.admitted.streams else []
+        events = batch.new_events() if app.admitted.streams else []
         for feed, new in (app.admitted, events), (app.state_changes, batch.changes.state):
             for record, error in await feed.hand_over(new):
                 if isinstance(error, NOT_A_RULE_FAILURE):

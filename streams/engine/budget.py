@@ -14,6 +14,8 @@ class Budget:
 
     cache: int
     store: int
+    unwritten: int
+    """Of log entries that wait for the store's next write."""
     fetch_queue: int
     batch: int
     """Of input in one transaction. Two are held at once, each several times over."""
@@ -21,4 +23,10 @@ class Budget:
     @classmethod
     def of(cls, memory_mb: int) -> "Budget":
         free = (memory_mb - FIXED_MB) * MB
-        return cls(cache=free * 45 // 100, store=free * 24 // 100, fetch_queue=free // 50, batch=free // 100)
+        return cls(
+            cache=free * 58 // 100,
+            store=free * 9 // 100,
+            unwritten=free * 2 // 100,
+            fetch_queue=free // 50,
+            batch=free // 100,
+        )

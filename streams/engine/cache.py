@@ -25,6 +25,9 @@ SPARSE_ENTRIES = 256
 HOLDER_BYTES = 800
 """What the cache itself spends on a conversation."""
 
+STARTING_BYTES = 80_000_000
+GROWTH_PER_MISSED_BYTE = 8
+
 NOT_A_RULE_FAILURE = (TurnfoldError, StoreError, NewerLogFormat, MemoryError)
 """What can come out of a rule and yet be no fault of the event's."""
 
@@ -123,9 +126,15 @@ class Waker:
 
 
 class Cache(OrderedDict[str, Folded]):
-    def __init__(self) -> None:
+    """It grows only as it proves too small. Otherwise finished conversations would fill its whole budget."""
+
+    def __init__(self, starting_bytes: int = STARTING_BYTES) -> None:
         super().__init__()
         self.size = 0
+        self._wanted = starting_bytes
+
+    def missed(self, woken: Iterable[Folded]) -> None:
+        self._wanted += GROWTH_PER_MISSED_BYTE * sum(folded.conversation.size for folded in woken)
 
     def count(self, folded: Folded) -> None:
         """Brings the total up to date with one conversation's growth."""
@@ -147,5 +156,9 @@ class Cache(OrderedDict[str, Folded]):
 
     def shrink(self, size_max: int, uncommitted: Container[str]) -> None:
         """What is uncommitted was used last, and cannot be remade from the store."""
-        while self.size > size_max and (oldest := next(iter(self))) not in uncommitted:
-            self.drop([oldest])
+        while self.size > min(size_max, self._wanted) and (oldest := next(iter(self))) not in uncommitted:
+            if self.size <= size_max and self[oldest].conversation.busy:
+                self._wanted += self[oldest].size  # Its agent is about to go on.
+                self.move_to_end(oldest)
+            else:
+                self.drop([oldest])

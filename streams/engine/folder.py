@@ -11,6 +11,7 @@ from typing import TextIO
 
 from msgspec import DecodeError, Struct, json, structs
 
+from turnfold.streams.engine.budget import Budget
 from turnfold.streams.errors import TurnfoldError
 from turnfold.tables.store import STORE_FORMAT, Store, StoreError
 
@@ -69,7 +70,7 @@ class StateFolder:
             os.fsync(file.fileno())
         draft.replace(self._record)
 
-    def open_store(self, topic_ids: dict[str, str], memory_bytes: int) -> Store:
+    def open_store(self, topic_ids: dict[str, str], budget: Budget) -> Store:
         """The store that is here if it is a sound copy of these topics, else an empty one."""
         known = self._identity.topics
         if self._identity.format != STORE_FORMAT:
@@ -81,13 +82,13 @@ class StateFolder:
         if self._identity.format != STORE_FORMAT or not topic_ids.items() <= self._identity.topics.items():
             self._save(format=STORE_FORMAT, topics=self._identity.topics | topic_ids)
         try:
-            return Store(self._database, memory_bytes)
+            return Store(self._database, budget.store, budget.unwritten)
         except StoreError as error:
             if not error.is_damage:
                 raise
             self._clear(f"RocksDB cannot open it: {error}")
             self._save(format=STORE_FORMAT, topics=topic_ids)
-            return Store(self._database, memory_bytes)
+            return Store(self._database, budget.store, budget.unwritten)
 
     def _clear(self, reason: str) -> None:
         if self._database.exists():

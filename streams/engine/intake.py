@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
-from confluent_kafka import OFFSET_INVALID, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_INVALID, KafkaException, TopicPartition
 
+from turnfold.streams.engine.arrived import Arrived
 from turnfold.streams.engine.budget import Budget
 from turnfold.streams.kafka.cluster import Cluster
 from turnfold.streams.kafka.reading import split_runs
@@ -12,7 +13,7 @@ from turnfold.streams.kafka.reading import split_runs
 # bites of one partition, which still leave a quarter of each fetch to the others.
 BATCH_RECORDS_MAX = 24_000
 PARTITION_FETCH_BYTES_MAX = 3 * 1024 * 1024
-STEP_RECORDS = 1000
+STEP_RECORDS = 500
 
 
 class Intake:
@@ -52,23 +53,22 @@ class Intake:
             self._consumer.incremental_unassign([TopicPartition(self._topic, partition)])
             self.fetching.remove(partition)
 
-    def take(self, timeout_s: float = 0) -> tuple[dict[int, list[Message]], dict[int, int]]:
-        """The records that have arrived, and each partition's next offset. It waits only for the first."""
-        messages = self._consumer.consume(1, timeout_s) if timeout_s else []
-        size = 0
-        while len(messages) < BATCH_RECORDS_MAX and size < self._bytes_max:
-            messages += (step := self._consumer.consume(STEP_RECORDS, 0))
-            if len(step) < STEP_RECORDS:
+    def take(self, timeout_s: float = 0) -> Arrived:
+        """It waits only for the first record."""
+        arrived = Arrived()
+        if timeout_s:
+            self._step(arrived, 1, timeout_s)
+        while len(arrived) < BATCH_RECORDS_MAX and arrived.size < self._bytes_max:
+            if self._step(arrived, STEP_RECORDS, 0) < STEP_RECORDS:
                 break
-            size += sum(map(len, step))
-        records: dict[int, list[Message]] = {}
-        offsets = {}
-        for partition, run, offset in split_runs(messages):
+        return arrived
+
+    def _step(self, arrived: Arrived, count: int, timeout_s: float) -> int:
+        messages = self._consumer.consume(count, timeout_s)
+        for partition, records, next_offset in split_runs(messages):
             if partition in self.fetching:
-                offsets[partition] = offset
-            if run and partition in self.fetching:
-                records.setdefault(partition, []).extend(run)
-        return records, offsets
+                arrived.add(partition, records, next_offset)
+        return len(messages)
 
     def end(self, partition: int) -> int | None:
         """The high watermark as of the last fetch."""

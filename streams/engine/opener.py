@@ -48,7 +48,8 @@ class Opener:
         cache, touched, owners = self._cache, batch.transaction.touched, self._owners
         opened: Opened = {}
         sleepers: list[tuple[Folded, int]] = []
-        for conversation_id in filter(None, groups):
+        # In the order of arrival, so that all before a cut has been opened.
+        for conversation_id in sorted(filter(None, groups), key=lambda name: min(groups[name])):
             if folded := cache.get(conversation_id):
                 if owners[folded.shard] == partition:
                     batch.transaction.fates["cache_hit"] += conversation_id not in touched
@@ -57,15 +58,19 @@ class Opener:
             elif self._is_admitted_at(partition, conversation_id):
                 found = self._woken.pop(conversation_id, None) or self.waker.blank(conversation_id)
                 if isinstance(found, Folded):
-                    if not self._plan_wake(batch, partition, groups[conversation_id][0], found, sleepers):
-                        _cut(groups, groups[conversation_id][0])
+                    first = min(groups[conversation_id])
+                    if not self._plan_wake(batch, partition, first, found, sleepers):
+                        _cut(groups, first)
                         break
                     cache[conversation_id] = touched[conversation_id] = found
+                    if found.sealed:
+                        cache.missed([found])
                 opened[conversation_id] = found
         if sleepers:
             self._workspace.metrics.cache_misses.inc(len(sleepers))
             failures = self.waker.wake(sleepers)
             cache.drop(failures)
+            cache.missed(folded for folded, _ in sleepers)
             for conversation_id, error in failures.items():
                 del touched[conversation_id]
                 opened[conversation_id] = error
@@ -86,7 +91,8 @@ class Opener:
         if unfolded := watermark - folded.sealed:
             long = unfolded > INLINE_WAKE_ENTRIES_MAX
             if long or self.is_weary(batch.transaction):
-                batch.deferred[partition] = batch.records[first].offset(), conversation_id if long else None
+                _, offset, _ = batch.arrived.as_read(first)
+                batch.deferred[partition] = offset, conversation_id if long else None
                 return False
             batch.transaction.woken_entries += unfolded
             sleepers.append((folded, watermark))
@@ -94,5 +100,5 @@ class Opener:
 
 
 def _cut(groups: Groups, end: int) -> None:
-    for places in groups.values():
-        places[:] = [at for at in places if at < end]
+    for name, group in groups.items():
+        groups[name] = {at: event for at, event in group.items() if at < end}

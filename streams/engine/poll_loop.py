@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from confluent_kafka import KafkaException, Message
+from confluent_kafka import KafkaException
 
 from turnfold.streams.engine.admission import Admission
 from turnfold.streams.engine.app import App
+from turnfold.streams.engine.arrived import Arrived
 from turnfold.streams.engine.batch import Batch
 from turnfold.streams.engine.cache import Cache
 from turnfold.streams.engine.committed import count_committed, store_committed
@@ -79,9 +80,9 @@ class PollLoop:
         if not self._open and not self._finishing:
             await self._between_transactions()
         transaction = self._open
-        full = transaction.input_bytes >= self._workspace.budget.batch or self._app.admission.opener.is_weary(
-            transaction
-        )
+        # One poll can bring a whole batch, so a transaction that holds half of one takes no more.
+        full = 2 * transaction.input_bytes >= self._workspace.budget.batch
+        full = full or self._app.admission.opener.is_weary(transaction)
         polled = 0 if full or self._finishing else await self._poll()
         due = polled < BACKLOG_RECORDS or time.monotonic() - transaction.opened_at >= COMMIT_INTERVAL_S
         if self._committing is None:
@@ -123,19 +124,20 @@ class PollLoop:
 
     async def _poll(self) -> int:
         """Step 1: agents fold what has arrived, into memory only."""
-        records, offsets = self.intake.take()
-        if not (offsets or self._open or self._committing):
+        arrived = self.intake.take()
+        if not (arrived.next_offsets or self._open or self._committing):
             recovering = len(self.partitions.open) < len(self.orders.assigned) or not self.orders.joined
             wait_s = RECOVERY_WAIT_S if recovering and not self.orders.standing_by else IDLE_WAIT_S
-            records, offsets = await in_thread(partial(self.intake.take, wait_s))
+            arrived = await in_thread(partial(self.intake.take, wait_s))
         alone = not self._open.input_bytes
-        batch = await self._fold(records) if records else Batch(self._open, records)
+        batch = await self._fold(arrived) if arrived else Batch(self._open, arrived)
         refolded = alone and bool(batch.spoiled)
         while alone and batch.spoiled:
-            batch = await self._fold_again(records)
+            batch = await self._fold_again(arrived)
         if batch.spoiled:
             await self._rewind(None)
             return 0
+        offsets = arrived.next_offsets
         for number, (offset, long_conversation) in batch.deferred.items():
             offsets[number] = offset
             self.intake.stop(number)
@@ -150,19 +152,20 @@ class PollLoop:
             self._open.offsets |= {
                 number: self.partitions.open[number].next_offset for number in batch.deferred
             }
-        return 0 if refolded else sum(map(len, records.values()))  # What was refolded is committed at once.
+        return 0 if refolded else len(arrived)  # What was refolded is committed at once.
 
-    async def _fold_again(self, records: dict[int, list[Message]]) -> Batch:
+    async def _fold_again(self, arrived: Arrived) -> Batch:
         """From memory: each new read could bring another event that fails, and nothing would ever commit."""
         await self._finish_commit()
         self._cache.drop(self._open.touched)
         self._open = Transaction(offsets=self._open.offsets, outgoing=self._open.outgoing)
-        return await self._fold(records)
+        return await self._fold(arrived)
 
-    async def _fold(self, records: dict[int, list[Message]]) -> Batch:
-        batch = Batch(self._open, records)
-        for number, run in records.items():
-            appended_at = self._open.appended_at.setdefault(number, run[0].timestamp()[1])
+    async def _fold(self, arrived: Arrived) -> Batch:
+        batch = Batch(self._open, arrived)
+        self._open.input_bytes += arrived.size
+        for number, first_appended_at in arrived.first_appended_at.items():
+            appended_at = self._open.appended_at.setdefault(number, first_appended_at)
             self.partitions.waiting_since.setdefault(number, appended_at)
         await self._app.polled.pass_on(batch)
         return batch

@@ -1,14 +1,14 @@
 """Turns what the agents wrote into records for Kafka."""
 
-from collections.abc import Iterator
-from operator import attrgetter, itemgetter
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from turnfold.schemas.codec import CODECS
 from turnfold.schemas.framing import header_of, reframe
 from turnfold.schemas.keys import encode_key, scoped_key
 from turnfold.schemas.log import encode_entries
 from turnfold.schemas.outputs import Summary
-from turnfold.streams.engine.batch import Batch
+from turnfold.streams.engine.batch import Batch, picker
 from turnfold.streams.engine.transaction import Folded, Transaction
 from turnfold.streams.engine.workspace import Workspace, changelog_of
 from turnfold.streams.kafka.outgoing import Outgoing, encode_outputs
@@ -54,10 +54,13 @@ def _log(workspace: Workspace, batch: Batch) -> Outgoing:
         conversation_ids += [conversation.conversation_id] * new
         seqs += range(conversation.watermark - new + 1, conversation.watermark + 1)
         shards += [folded.shard] * new
+    arrived, pick = batch.arrived, picker(batch.admitted)
     times, partitions, offsets, values = map(
-        batch.of_admitted, (batch.times, batch.partitions, batch.offsets, batch.values)
+        pick, (arrived.times, arrived.partitions, arrived.offsets, arrived.values)
     )
-    header, values = workspace.schemas.header("log"), _lasting(workspace.schemas, values)
+    if arrived.may_name_registry:
+        values = _lasting(workspace.schemas, values)
+    header = workspace.schemas.header("log")
     entries = encode_entries(conversation_ids, seqs, times, partitions, offsets, values, header)
     end = 0
     for folded, new in batch.grown:
@@ -67,10 +70,8 @@ def _log(workspace: Workspace, batch: Batch) -> Outgoing:
     return Outgoing(workspace.cluster.topic("log"), entries, keys, shards, tracked=True)
 
 
-def _lasting(schemas: Schemas, values: list[bytes]) -> list[bytes]:
+def _lasting(schemas: Schemas, values: Sequence[bytes]) -> list[bytes]:
     """The values under headers that need no registry."""
-    if all(map(itemgetter(0), values)):
-        return values
     headers = list(map(header_of, values))
     lasting = {header: schemas.keep(header) for header in set(headers)}
     return list(map(reframe, values, map(lasting.__getitem__, headers)))

@@ -1,5 +1,6 @@
 """What becomes of a record that is not admitted here: forwarded, a dead letter, or dropped as erased."""
 
+from turnfold.schemas.events import Event
 from turnfold.schemas.outputs import DeadLetter, Header
 from turnfold.schemas.rejection import Rejected
 from turnfold.schemas.validation import ID_BYTES_MAX, validate
@@ -13,35 +14,38 @@ DEAD_LETTER_BYTES = 200
 """What one counts against a transaction's size, beside its record's own bytes."""
 
 
-def turn_away(control: Control, batch: Batch, partition: int, at: int) -> None:
+def turn_away(control: Control, batch: Batch, partition: int, at: int, event: Event | Rejected) -> None:
     """For a record that is undecodable, or whose conversation this partition does not admit."""
-    event = batch.events[at]
+    arrived = batch.arrived
     if isinstance(event, Rejected):
-        dead_letter(control, batch, at, event)
+        dead_letter(control, batch, at, event, event)
     elif event.conversation_id in control.erasures:
         batch.transaction.fates["erased"] += 1
     else:
         try:
             validate(event, None)
         except Rejected as rejection:
-            dead_letter(control, batch, at, rejection)
+            dead_letter(control, batch, at, event, rejection)
             return
         destination = destination_of(control.shard_of(event.conversation_id), partition, control.layout)
-        headers = past_headers(batch.times[at], (batch.partitions[at], batch.offsets[at]))
+        headers = past_headers(arrived.times[at], (arrived.partitions[at], arrived.offsets[at]))
         batch.transaction.forwards.append(
-            Forward(event.conversation_id.encode(), batch.values[at], destination, headers)
+            Forward(event.conversation_id.encode(), arrived.values[at], destination, headers)
         )
 
 
-def dead_letter(control: Control, batch: Batch, at: int, rejection: Rejected) -> None:
-    transaction, record, event = batch.transaction, batch.records[at], batch.events[at]
-    named = getattr(event, "conversation_id", None) or (record.key() or b"").decode(errors="replace")
+def dead_letter(
+    control: Control, batch: Batch, at: int, event: Event | Rejected, rejection: Rejected
+) -> None:
+    transaction, arrived = batch.transaction, batch.arrived
+    key, (partition, offset, own_headers) = arrived.keys[at], arrived.as_read(at)
+    named = getattr(event, "conversation_id", None) or (key or b"").decode(errors="replace")
     if named in control.erasures:
         transaction.fates["erased"] += 1
         return
-    headers = tuple(Header(*header) for header in record.headers() or ())
+    headers = tuple(Header(*header) for header in own_headers)
     # Otherwise records with little or no value could fill a transaction without end.
-    transaction.input_bytes += DEAD_LETTER_BYTES + len(record.key() or b"")
+    transaction.input_bytes += DEAD_LETTER_BYTES + len(key or b"")
     transaction.input_bytes += sum(len(header.name) + len(header.value or b"") for header in headers)
     transaction.dead_letters.append(
         DeadLetter(
@@ -50,11 +54,11 @@ def dead_letter(control: Control, batch: Batch, at: int, rejection: Rejected) ->
             reducer_version=control.generation.reducer_version,
             code=rejection.code,
             reason=rejection.reason,
-            partition=record.partition(),
-            offset=record.offset(),
-            appended_at=batch.times[at],
-            key=record.key(),
-            value=batch.values[at],
+            partition=partition,
+            offset=offset,
+            appended_at=arrived.times[at],
+            key=key,
+            value=arrived.values[at],
             headers=headers,
         )
     )

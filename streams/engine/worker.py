@@ -88,7 +88,7 @@ def _workspace(cluster: Cluster, worker: WorkerSettings, folder: StateFolder) ->
     topic_ids = read_topic_ids(
         cluster, [cluster.topic("log"), *(changelog_of(cluster, name) for name in app.team_tables)]
     )
-    store = folder.open_store(topic_ids, budget.store)
+    store = folder.open_store(topic_ids, budget)
     return Workspace(
         cluster, worker, control, schemas, store, budget, Metrics(), tuple(app.team_tables), topic_ids
     )

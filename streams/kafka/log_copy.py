@@ -1,9 +1,10 @@
 """Copies the `log` topic into a store: how a worker restores, and how a replay stays in bounded memory."""
 
 import tempfile
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,12 @@ SCRATCH_MEMORY_BYTES = 192 * 1024 * 1024
 def by_conversation(records: list[Message]) -> Iterator[tuple[str, int, int, list[Any]]]:
     """One partition's records as (conversation, first seq, last seq, values), from their keys alone."""
     groups: defaultdict[bytes, list[Any]] = defaultdict(list)
-    record: Any
-    for record in records:
-        groups[record.key().rpartition(b",")[0]].append(record)
-    for prefix, group in groups.items():
-        first, last = (int(group[end].key()[len(prefix) + 1 : -1]) for end in (0, -1))
-        yield conversation_of_prefix(prefix), first, last, list(map(Message.value, group))
+    keys: Iterator[Any] = map(Message.key, records)
+    without_seqs = map(bytes.rstrip, keys, repeat(b"0123456789]"))
+    deque(map(list.append, map(groups.__getitem__, without_seqs), records), maxlen=0)
+    for start, group in groups.items():
+        first, last = int(group[0].key()[len(start) : -1]), int(group[-1].key()[len(start) : -1])
+        yield conversation_of_prefix(start[:-1]), first, last, list(map(Message.value, group))
 
 
 def copy_log(
@@ -75,7 +76,7 @@ def _append(
 
     try:
         store.append(shard, whole_runs(), position)
-    except (AttributeError, ValueError) as error:
+    except (TypeError, ValueError) as error:
         raise TurnfoldError(
             f"{cluster.topic('log')} holds a record that no worker wrote, before offset {position} of "
             f"partition {shard}; keep producers off this topic"
@@ -97,7 +98,7 @@ def _append(
 def scratch_store(memory_bytes: int = SCRATCH_MEMORY_BYTES) -> Iterator[Store]:
     """A store in a temporary folder. It touches the disk only for what exceeds its memory."""
     with tempfile.TemporaryDirectory(prefix="turnfold-") as folder:
-        store = Store(Path(folder), memory_bytes)
+        store = Store(Path(folder), memory_bytes // 2, memory_bytes // 2)
         try:
             yield store
         finally:

@@ -61,7 +61,7 @@ class Refolding:
         self._control = replace(control, generation=rules)
         self._schemas = Schemas(cluster, self._control)
         self._schemas.publish_own(order.number)
-        self._waker, self._cache = Waker(_Holdings(store, self._schemas, self._control)), Cache()
+        self._waker, self._cache = Waker(_Holdings(store, self._schemas, self._control)), Cache(CACHE_BYTES)
         # Offsets that an earlier rebuild left in the group say nothing about these topics.
         written_to = [order.reducer_version, *sorted(read_topic_ids(cluster, topics).values())]
         self._stamp = sha256(" ".join(written_to).encode()).hexdigest()[:16]

@@ -107,7 +107,7 @@ class Disk:
         with tempfile.TemporaryDirectory() as scratch:
             if (state_dir / "rocksdb").exists():
                 shutil.copytree(state_dir / "rocksdb", scratch, dirs_exist_ok=True)
-            store = Store(Path(scratch), 32 << 20)
+            store = Store(Path(scratch), 16 << 20, 16 << 20)
             for shard in range(shards):
                 disk.positions["log", shard] = store.position(shard)
                 disk.positions[COUNTS, shard] = store.position(shard, "counts")

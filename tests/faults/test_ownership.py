@@ -108,9 +108,10 @@ def test_a_partition_that_is_started_again_gives_nothing_that_was_fetched_before
     undisturbed = []
 
     def take():
-        records, _ = intake.take(0.05)
-        undisturbed.extend(record.offset() for record in records.get(1, ()))
-        return [record.offset() for record in records.get(0, ())]
+        arrived = intake.take(0.05)
+        places = list(zip(arrived.partitions, arrived.offsets, strict=True))
+        undisturbed.extend(offset for partition, offset in places if partition == 1)
+        return [offset for partition, offset in places if partition == 0]
 
     for start in (0, 9000, 3, 14_999, 500, 500, 12_000, 1):
         intake.start(0, start)

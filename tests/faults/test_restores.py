@@ -89,7 +89,7 @@ def test_a_disk_that_takes_no_more_stops_the_worker_with_the_cause(scene):
 
 @pytest.mark.long
 def test_a_log_that_ends_before_the_folder_is_waited_for_and_only_then_believed(scene, folder):
-    store = Store(folder / "rocksdb", 10**8)
+    store = Store(folder / "rocksdb", 10**8, 10**8)
     store.append(0, [], store.position(0) + 1000)
     store.close()
 

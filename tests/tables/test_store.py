@@ -13,7 +13,7 @@ MEMORY = 8_000_000
 
 @pytest.fixture
 def store(tmp_path):
-    opened = Store(tmp_path, MEMORY)
+    opened = Store(tmp_path, MEMORY, MEMORY)
     yield opened
     opened.close()
 
@@ -35,7 +35,7 @@ STEPS = st.tuples(
 @given(st.lists(STEPS, max_size=8), st.data())
 def test_any_range_reads_back_whatever_was_on_disk_or_in_memory(steps, data):
     with tempfile.TemporaryDirectory() as folder:
-        store, logs = Store(Path(folder), MEMORY), {}
+        store, logs = Store(Path(folder), MEMORY, MEMORY), {}
         for position, (name, sizes, write) in enumerate(steps):
             log = logs.setdefault(name, [])
             new = [f"{name}{len(log) + index}".encode() + b"." * size for index, size in enumerate(sizes)]
@@ -63,13 +63,13 @@ def test_entries_that_are_already_there_are_passed_over_and_a_gap_is_refused(sto
 
 
 def test_a_position_is_stored_with_its_entries_and_never_ahead_of_them(tmp_path):
-    store = Store(tmp_path, MEMORY)
+    store = Store(tmp_path, MEMORY, MEMORY)
     store.append(3, [("c", 0, [b"written"])], 10)
     write_all(store)
     store.append(3, [("c", 1, [b"lost"])], 20)
     store.close(keep=False)
 
-    store = Store(tmp_path, MEMORY)
+    store = Store(tmp_path, MEMORY, MEMORY)
     assert (store.entries(3, "c"), store.position(3)) == ([b"written"], 10)
     store.close()
 

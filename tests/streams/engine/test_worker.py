@@ -2,12 +2,13 @@ import shutil
 import socket
 import subprocess
 import time
-from itertools import islice
+from itertools import cycle, islice
 
 import pytest
 
 from tests.workers import TURNFOLD, eventually
 from tests.workloads import events
+from turnfold.schemas.codec import CODECS
 from turnfold.schemas.json_form import event_from_dict
 from turnfold.streams.kafka.group import read_workers
 from turnfold.streams.kafka.headers import past_headers
@@ -107,9 +108,22 @@ def test_a_stray_event_is_forwarded_with_its_first_time_and_a_header_cannot_post
     }
 
 
+@pytest.mark.parametrize("stray", [False, True])
+def test_a_conversation_keeps_its_order_whatever_keys_its_records_have(pipeline, stray):
+    names = [str(number) for number in range(60)]
+    values = CODECS["events"].encode([event_from_dict(note(name)) for name in names])
+    for value, key in zip(values, cycle(["c", None, "other", "c"])):
+        pipeline.produce(value, key, partition=partition_of("c", 2) ^ stray)
+    pipeline.flush()
+    pipeline.worker()
+    pipeline.settle()
+    assert [event.event_id for event in pipeline.read("log")] == names
+
+
 def test_bad_records_go_whole_to_the_dead_letters_and_take_no_seq(pipeline):
     pipeline.worker()
-    pipeline.produce(b"not avro", "c", headers=[("trace", b"7")])
+    headers = [("trace", b"7"), *past_headers(1000, (1, 99))]
+    pipeline.produce(b"not avro", "c", headers=headers)
     pipeline.produce(None, "c")
     pipeline.send([note("a", authority="github"), note("a"), note("a", text="other"), note("b")])
     pipeline.settle()
@@ -117,7 +131,8 @@ def test_bad_records_go_whole_to_the_dead_letters_and_take_no_seq(pipeline):
     assert [letter.code for letter in letters] == ["undecodable", "undecodable", "invalid", "id_reused"]
     originals = {record.offset(): record.value() for record in pipeline.records("events")}
     assert [letter.value for letter in letters] == [originals[offset] for offset in (0, 1, 2, 4)]
-    assert [(header.name, header.value) for header in letters[0].headers] == [("trace", b"7")]
+    assert [(header.name, header.value) for header in letters[0].headers] == headers
+    assert [(letter.key, letter.offset) for letter in letters] == [(b"c", offset) for offset in (0, 1, 2, 4)]
     assert [(event.seq, event.event_id) for event in pipeline.read("log")] == [(1, "a"), (2, "b")]
 
 

@@ -122,10 +122,10 @@ def test_with_no_worker_it_needs_no_acknowledgement_and_is_safe_to_repeat(pipeli
 
 
 def test_a_key_that_began_a_file_leaves_the_manifest_too(tmp_path):
-    store, marker = Store(tmp_path, 8 << 20), new_marker()
+    store, marker = Store(tmp_path, 4 << 20, 4 << 20), new_marker()
     store.put_rows(0, "texts", {("c", "texts", marker.encode()): b"1"}, 1)
     store.close()
-    store = Store(tmp_path, 8 << 20)
+    store = Store(tmp_path, 4 << 20, 4 << 20)
     assert any(marker.encode() in path.read_bytes() for path in tmp_path.glob("MANIFEST*"))
 
     store.erase(0, "c")
