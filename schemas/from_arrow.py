@@ -70,9 +70,9 @@ def _repeats(name: str, avro_types: dict[str, Schema]) -> bool:
     return name in REPEATING and avro_types[name] in ("string", ["null", "string"])
 
 
-def _read_shared(array: Any) -> list[Any]:
+def _read_shared(array: Any) -> Any:
     if len(array) < SHARING_RECORDS_MIN:
-        return list(array.to_pylist())
+        return array.to_pylist()
     encoded = array.dictionary_encode(null_encoding="encode")
     strings, indexes = encoded.dictionary.to_pylist(), memoryview(encoded.indices.buffers()[1]).cast("i")
     return list(itemgetter(*indexes[: len(array)])(strings))

@@ -8,7 +8,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from turnfold.local.java import QUICK_START, java, unpacked
+from tests.java import unpacked
+from turnfold.local.java import QUICK_START, java
 from turnfold.local.process import LOOPBACK, Child, free_port
 
 APICURIO = "io.apicurio:apicurio-registry-app:2.3.1.Final"

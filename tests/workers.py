@@ -20,6 +20,7 @@ from turnfold.streams.kafka.group import read_progress
 from turnfold.streams.kafka.reading import read_topic
 from turnfold.streams.kafka.schemas import Schemas
 from turnfold.streams.kafka.topics import create_topics
+from turnfold.streams.sources.reading import read_file
 
 ROOT = Path(__file__).resolve().parents[1]
 TURNFOLD = (sys.executable, "-m", "turnfold.streams.cli")
@@ -101,7 +102,13 @@ class Pipeline(ExitStack):
     def send(self, events, **options):
         """Typed events or their JSON form, unchecked. `partition=` and `headers=` pass through."""
         typed = [event_from_dict(event) if isinstance(event, dict) else event for event in events]
-        for index, (event, value) in enumerate(zip(typed, CODECS["events"].encode(typed), strict=True)):
+        self.send_encoded(typed, CODECS["events"].encode(typed), **options)
+
+    def send_file(self, path, **options):
+        self.send((event for batch in read_file(path) for event in batch.events), **options)
+
+    def send_encoded(self, events, values, **options):
+        for index, (event, value) in enumerate(zip(events, values, strict=True)):
             self.produce(value, event.conversation_id, **options)
             if index % 50_000 == 49_999:
                 self.flush()

@@ -3,8 +3,6 @@
 import functools
 import hashlib
 import os
-import subprocess
-import tarfile
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -59,7 +57,7 @@ def cached(name: str, identity: str, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
-def _fetched(
+def fetched(
     coordinates: tuple[str, ...], fetch: Callable[["MavenContext", Path], None], progress: Progress | None
 ) -> Path:
     def fill(folder: Path) -> None:
@@ -96,32 +94,4 @@ def classpath(*coordinates: str, progress: Progress | None = None) -> str:
         for jar in builder.from_endpoint("+".join(f"{each}!" for each in coordinates)).all_jars:
             jar.rename(folder / jar.name)
 
-    return os.pathsep.join(map(str, sorted(_fetched(coordinates, fetch, progress).glob("*.jar"))))
-
-
-def unpacked(coordinate: str, classifier: str) -> Path:
-    """The contents of an artifact that is packaged as tar.gz."""
-    group, artifact, version = coordinate.split(":")
-
-    def fetch(maven: "MavenContext", folder: Path) -> None:
-        component = maven.project(group, artifact).at_version(version)
-        with tarfile.open(component.artifact(classifier, "tar.gz").resolve()) as archive:
-            archive.extractall(folder, filter="data")
-
-    return _fetched((coordinate,), fetch, None)
-
-
-def compiled(source: Path, jars: str) -> str:
-    """Compiles one Java file against a classpath, and returns the classpath that runs it."""
-    javac = java().resolve().with_name("javac")
-    if not javac.exists():
-        raise LocalError(f"{source.name} needs javac, and {java()} has none beside it; install a full JDK")
-
-    def fill(folder: Path) -> None:
-        command: list[str | Path] = [javac, "-proc:none", "-encoding", "UTF-8", "-cp", jars, "-d", folder]
-        done = subprocess.run([*command, source], capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise LocalError(f"{source} does not compile: {done.stderr}")
-
-    identity = f"{javac} {jars} {source.read_text(encoding='utf-8')}"
-    return f"{cached(source.stem, identity, fill)}{os.pathsep}{jars}"
+    return os.pathsep.join(map(str, sorted(fetched(coordinates, fetch, progress).glob("*.jar"))))

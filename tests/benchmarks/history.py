@@ -23,7 +23,6 @@ from tests import workloads
 from tests.workers import TURNFOLD, Pipeline
 from turnfold.local.kafka import LocalKafka
 from turnfold.streams.settings import Settings
-from turnfold.streams.sources.reading import read_file
 
 BLOCK_EVENTS = 1_000_000
 """A larger input is copies of this many events, under other conversation ids."""
@@ -91,7 +90,7 @@ def from_log(folder, paths):
     with LocalKafka() as kafka, tempfile.TemporaryDirectory() as state:
         with Pipeline(Settings(kafka.brokers), Path(state), partitions=6, shards=24, outputs=6) as pipeline:
             for path in paths:
-                pipeline.send(event for batch in read_file(path) for event in batch.events)
+                pipeline.send_file(path)
             worker = pipeline.worker().ready()
             process = psutil.Process(worker.pid)
             began, cpu = time.perf_counter(), sum(process.cpu_times()[:2])

@@ -19,6 +19,7 @@ from pathlib import Path
 import psutil
 
 from tests import workloads
+from tests.benchmarks.shapes import one_conversation
 from tests.workers import Pipeline
 from turnfold.local.kafka import LocalKafka
 from turnfold.schemas.codec import EVENTS
@@ -119,21 +120,17 @@ def routes(pipeline, worker):
 def backlog(pipeline, seed):
     """A call that sends ordinary traffic as fast as it can, and gives the events admitted a second."""
     events = [event_from_dict(each) for each in islice(workloads.events("sessions", seed), BACKLOG_EVENTS)]
-    records = list(zip(EVENTS.encode(events), (each.conversation_id for each in events), strict=True))
+    values = EVENTS.encode(events)
 
     def send():
-        for index, (value, key) in enumerate(records):
-            pipeline.produce(value, key)
-            if index % 50_000 == 0:
-                pipeline.flush()
+        pipeline.send_encoded(events, values)
         pipeline.settle()
 
-    return lambda: len(records) / timed(send)
+    return lambda: len(events) / timed(send)
 
 
 def huge(pipeline, worker, events):
-    sessions = islice(workloads.events("sessions", 2, 1), events)
-    pipeline.send(event | {"conversation_id": "huge"} for event in sessions)
+    pipeline.send(one_conversation(events))
     pipeline.settle()
     write, ask = Connection(worker).ask, Connection(worker).ask
     queries, done = [], threading.Event()

@@ -22,7 +22,6 @@ from tests.workers import Pipeline
 from turnfold.local.kafka import LocalKafka
 from turnfold.streams.cli.dev import SAMPLE
 from turnfold.streams.settings import Settings
-from turnfold.streams.sources.reading import read_file
 
 SEED = 7
 LARGE_BYTES = 2_000_000
@@ -90,10 +89,6 @@ SHAPES = {
 }
 
 
-def send(pipeline, file, **options):
-    pipeline.send((event for batch in read_file(file) for event in batch.events), **options)
-
-
 def drain(pipeline):
     """Seconds from the worker's readiness to its last commit, and its memory then."""
     worker = pipeline.worker().ready()
@@ -106,9 +101,9 @@ def drain(pipeline):
 
 def time_shape(pipeline, name, file):
     if name == "sent-again":
-        send(pipeline, file)
+        pipeline.send_file(file)
         drain(pipeline)
-    send(pipeline, file, **({"partition": 0} if name == "wrong-partitioner" else {}))
+    pipeline.send_file(file, **({"partition": 0} if name == "wrong-partitioner" else {}))
     return *drain(pipeline), run("replay", "--json", file).seconds
 
 

@@ -8,8 +8,9 @@ import pytest
 import yaml
 
 from tests.deploy.files import DEPLOY, documents
+from tests.java import compiled
 from tests.programs import program
-from turnfold.local.java import classpath, compiled, java
+from turnfold.local.java import classpath, java
 from turnfold.streams.configuration import KAFKA_VARIABLES, KEYS
 from turnfold.streams.kafka import topics
 from turnfold.streams.kafka.cluster import Cluster

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import turnfold.schemas
-from turnfold.local.java import QUICK_START, classpath, compiled, java
+from tests.java import compiled
+from turnfold.local.java import QUICK_START, classpath, java
 from turnfold.local.kafka import KAFKA_VERSION
 
 JARS = (f"org.apache.kafka:kafka-clients:{KAFKA_VERSION}", "org.apache.avro:avro:1.12.2")

@@ -12,7 +12,8 @@ import fastavro
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from turnfold.local.java import cached, classpath, compiled, java
+from tests.java import compiled
+from turnfold.local.java import cached, classpath, java
 from turnfold.local.kafka import KAFKA_VERSION
 
 SOURCES = Path(__file__).with_name("peers")
