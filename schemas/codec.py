@@ -100,7 +100,8 @@ class Codec(Generic[T]):
         """
         struct = self.structs[0]
         if len(self.structs) > 1:
-            name, body = row[self._reader_schema["fields"][0]["name"]]
+            row = dict(row)
+            name, body = row.pop(self._reader_schema["fields"][0]["name"])
             struct, row = self._struct_by_name[short_name(name)], row | body
         return msgspec.convert(row, struct)
 

@@ -38,8 +38,8 @@ class _Identity(Struct, gc=False):
     event_id: str
 
 
-class Envelope(_Identity, kw_only=True, tag_field="type", omit_defaults=True):
-    """The fields of every event. Admission sets `admitted_at` and `seq`."""
+class Envelope(_Identity, kw_only=True, tag_field="type", omit_defaults=True, forbid_unknown_fields=True):
+    """The fields of every event. Admission sets `admitted_at` and `seq`. `json_form` judges unknown ones."""
 
     observed_at: Long | None = None
     occurred_at: Long | None = None

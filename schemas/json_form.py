@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any, get_args
 
 import msgspec
@@ -17,6 +18,7 @@ TIME_FIELDS = ("observed_at", "occurred_at", "admitted_at", "created_at", "compl
 JSON_BYTES_MAX = 6 * EVENT_BYTES_MAX
 """The longest text that can hold an event within the limit: an escape spends six bytes on one."""
 
+_NAME_CHARACTERS_MAX = 40
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -94,23 +96,46 @@ def _convert(obj: Any) -> Event:
 
 
 def _convert_leniently(obj: Any) -> Event:
-    """Reads times that are written as text, and whole numbers that are written as 12.0."""
+    """Reads unknown fields, times that are written as text, and whole numbers that are written as 12.0."""
     if not isinstance(obj, Mapping):
         raise event_mismatch(obj)
     fields = {name: _whole(value) for name, value in obj.items() if name != "seq" and isinstance(name, str)}
+    fields = _without_unknown(fields)
     for name in TIME_FIELDS:
         value = fields.get(name)
         if isinstance(value, str | datetime):
             try:
                 fields[name] = parse_time(value if isinstance(value, str) else value.isoformat())
             except Rejected as error:
-                # Only a message has the last two; on another type they are unknown fields.
-                if name in TIME_FIELDS[:3] or fields.get("type") == "message":
-                    raise Rejected("invalid", f'"{name}": {error}') from None
+                raise Rejected("invalid", f'"{name}": {error}') from None
     try:
         return _convert(fields)
     except _MISMATCHED:
         raise event_mismatch(fields) from None
+
+
+def _without_unknown(fields: dict[str, Any]) -> dict[str, Any]:
+    """Refuses one that is an absent field misspelt, since leaving that out could change which claim wins."""
+    tag = fields.get("type")
+    if not isinstance(tag, str) or tag not in _STRUCT_BY_TYPE:
+        raise event_mismatch(fields)
+    known = _fields_by_letters(tag)
+    for name in fields.keys() - known.values():
+        meant = known.get(_letters(name))
+        if meant and meant not in fields:
+            raise Rejected("invalid", f'unknown field {quoted(name)}; expected "{meant}"')
+        del fields[name]
+    return fields
+
+
+@cache
+def _fields_by_letters(tag: str) -> dict[str, str]:
+    return {_letters(name): name for name in {"type", *_STRUCT_BY_TYPE[tag].__struct_fields__} - {"seq"}}
+
+
+def _letters(name: str) -> str:
+    """Alike for observed_at, observedAt and obsevred_at."""
+    return "".join(sorted(filter(str.isalnum, name[:_NAME_CHARACTERS_MAX].lower())))
 
 
 def _whole(value: Any) -> Any:

@@ -42,6 +42,16 @@ def test_null_is_absent_and_unknown_fields_are_ignored(read):
     assert read(noisy) == replace(DELTA, offset=None)
 
 
+@pytest.mark.parametrize(
+    ("written", "meant"), [("observedAt", "observed_at"), ("Version", "version"), ("verison", "version")]
+)
+def test_a_misspelt_field_is_refused_unless_the_right_one_is_there_too(read, written, meant):
+    both = changed(CLAIM, **{written: 5, meant: 7})
+    assert getattr(read(both), meant) == 7
+    del both[meant]
+    assert rejection(read, both).reason == f'unknown field "{written}"; expected "{meant}"'
+
+
 @pytest.mark.parametrize("field", TIME_FIELDS)
 def test_every_time_may_be_iso_8601_but_needs_a_zone(read, field):
     assert getattr(read(changed(MESSAGE, **{field: "1970-01-01T02:00:01.5+02:00"})), field) == 1500
