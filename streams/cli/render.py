@@ -44,6 +44,8 @@ def show_snapshots(
         if count > 1:
             console.print()
         console.print(_heading(snapshot), soft_wrap=True)
+        if not snapshot["watermark"]:
+            console.print("  None had been admitted by then, whenever they were observed.", style="dim")
         for section in chain(_sections(snapshot, console.width), _transcript(snapshot) if transcript else ()):
             console.print(section)
     if not in_full:

@@ -26,6 +26,8 @@ UNMEASURED_BATCHES = 8
 """Most conversations end within these, and are spared the measuring."""
 OVERFLOW_MEMORY_BYTES = 64 * 1024 * 1024
 EPOCH_MS_MIN = 10**12
+EPOCH_SECONDS = range(10**9, 2**31 - 1)
+"""From 2001 to 2038. As a seq, such a time would give the present."""
 """No seq is this large, and every time since 2001 is."""
 
 
@@ -73,6 +75,8 @@ class AsOf:
     def of(cls, point: int | str | datetime) -> Self:
         """Raises ValueError for a time that is malformed or has no zone."""
         text = point.isoformat() if isinstance(point, datetime) else str(point).strip()
+        if text.isdecimal() and int(text) in EPOCH_SECONDS:
+            raise ValueError(f"{text} looks like epoch seconds; give milliseconds, or ISO 8601")
         if text.isdecimal():
             return cls(seq=int(text)) if int(text) < EPOCH_MS_MIN else cls(time=int(text))
         if text.removeprefix("-").isdecimal():

@@ -56,7 +56,13 @@ def test_as_of_a_time_keeps_the_longest_start_admitted_by_then(saved, as_of):
 
 
 @pytest.mark.parametrize(
-    ("as_of", "cause"), [("2026-09-21T14:02", "no time zone"), ("noon", "not a time"), ("-1", "not a seq")]
+    ("as_of", "cause"),
+    [
+        ("2026-09-21T14:02", "no time zone"),
+        ("noon", "not a time"),
+        ("-1", "not a seq"),
+        (NOON // 1000, "epoch seconds"),
+    ],
 )
 def test_a_bad_point_is_refused_by_name(saved, as_of, cause):
     result = turnfold("replay", saved(story()), f"--as-of={as_of}")
