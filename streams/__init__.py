@@ -33,7 +33,11 @@ if TYPE_CHECKING:
         Consumer as Consumer,
         GenerationChanged as GenerationChanged,
     )
-    from turnfold.streams.client.decoder import Tombstone as Tombstone, Unreadable as Unreadable
+    from turnfold.streams.client.decoder import (
+        TeamRecord as TeamRecord,
+        Tombstone as Tombstone,
+        Unreadable as Unreadable,
+    )
     from turnfold.streams.client.http import AsyncClient as AsyncClient, Client as Client
     from turnfold.streams.client.http_answers import Receipt as Receipt, Snapshot as Snapshot
     from turnfold.streams.client.http_calls import ApiError as ApiError
@@ -51,7 +55,7 @@ _NAMES = {
     "streams.client.aio": "AsyncConsumer AsyncProducer",
     "streams.client.consumer": "Consumer GenerationChanged "
     "EVENTS LOG STATE CONFLICTS PROVENANCE TRANSCRIPT TURNS CONVERSATIONS DEAD_LETTERS",
-    "streams.client.decoder": "Tombstone Unreadable",
+    "streams.client.decoder": "TeamRecord Tombstone Unreadable",
     "streams.client.http": "Client AsyncClient",
     "streams.client.http_answers": "Receipt Snapshot",
     "streams.client.http_calls": "ApiError",
@@ -70,6 +74,7 @@ def __dir__() -> list[str]:
 
 
 if not TYPE_CHECKING:  # So that a type checker still refuses an unknown name.
+    __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> Any:
         if name not in _MODULES:

@@ -31,6 +31,8 @@ class WorkerSettings:
     memory_mb: int = DEFAULT_MEMORY_MB
     instance_id: str | None = None
     """Static group membership, which spares a restart its rebalance."""
+    retired: str = ""
+    """A team's topics that no agent writes any more, with commas between."""
     skip_expired: bool = False
     tokens_file: Path | None = None
     github_secret: str | None = field(default=None, repr=False)

@@ -8,7 +8,7 @@ import click
 from msgspec import Struct, json
 
 from turnfold.schemas import events, outputs
-from turnfold.streams.client.decoder import Tombstone, Unreadable
+from turnfold.streams.client.decoder import TeamRecord, Tombstone, Unreadable
 from turnfold.streams.sources.batch import printable
 
 TEXT_CHARACTERS = 80
@@ -72,12 +72,22 @@ def _describe(record: Any) -> tuple[Any, ...]:
             word = "attention" if record.attention else "busy" if record.busy else "idle"
             conflicts = record.open_conflicts and f"open conflicts: {record.open_conflicts}"
             return word, f"hash {record.projection_hash[:12]}", conflicts
-        case outputs.DeadLetter() | Unreadable():
-            word = "unreadable" if isinstance(record, Unreadable) else "rejected"
-            return word, f"events {record.partition}:{record.offset}", f"[{record.code}]", record.reason
+        case outputs.DeadLetter():
+            from turnfold.streams.cli.render_text import moment  # It imports Rich.
+
+            return "rejected", moment(record.appended_at), record.event_id, *_refusal(record)
+        case Unreadable():
+            return "unreadable", *_refusal(record)
+        case TeamRecord():
+            return "record", json.encode(record.key).decode(), json.encode(record.value).decode()
         case Tombstone():
             return "tombstone", json.encode(record.key).decode()
     return "setting", json.encode(record).decode()[: 2 * TEXT_CHARACTERS]
+
+
+def _refusal(record: outputs.DeadLetter | Unreadable) -> tuple[str, ...]:
+    reason = record.reason.replace(f" ({record.code})", "")
+    return f"events {record.partition}:{record.offset}", f"[{record.code}]", reason
 
 
 def _event(event: Any) -> tuple[str | None, ...]:

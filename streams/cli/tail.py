@@ -32,8 +32,9 @@ def command(
 ) -> None:
     """Print a topic's committed records, from its start. Each conversation's come in order.
 
-    TOPIC is log, state, conflicts, provenance, transcript, turns, conversations, dead-letters, events or
-    control. `turnfold replay -` reads what `turnfold tail log --json` prints.
+    TOPIC is log, state, conflicts, provenance, transcript, turns, conversations, dead-letters, events,
+    control, or a team's app.NAME or table.NAME. `turnfold replay -` reads what
+    `turnfold tail log --json` prints.
     """
     from turnfold.schemas.json_form import to_json
     from turnfold.streams.cli.render_records import show_records

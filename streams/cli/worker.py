@@ -38,6 +38,7 @@ def import_app(module: str) -> None:
 @setting("--port", type=click.IntRange(0, 65535), default=DEFAULTS.port, help="0 is any free port.")
 @setting("--advertise", metavar="URL", help="How other workers reach this one.")
 @app_option
+@setting("--retired", metavar="TOPIC,...", default="", help="A team's topics that --app no longer writes.")
 @setting(
     "--memory-mb",
     type=click.IntRange(MEMORY_MB_MIN),

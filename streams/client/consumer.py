@@ -21,6 +21,7 @@ from turnfold.streams.kafka.cluster import FOLDED_TOPICS, Cluster, Unavailable
 from turnfold.streams.kafka.control import read_control
 from turnfold.streams.kafka.partitioner import partition_of
 from turnfold.streams.kafka.reading import Reader
+from turnfold.streams.kafka.topics import is_a_teams
 from turnfold.streams.settings import Settings
 
 CONTROL_FRESH_S = 2
@@ -161,8 +162,10 @@ class Consumer(Generic[T]):
 
 
 def _check(name: str, group: str | None, conversation: str | None, prefix: str) -> None:
-    if name not in CODECS:
-        raise TurnfoldError(f"unknown topic {quoted(name)}; expected one of {', '.join(CODECS)}")
+    if name not in CODECS and not is_a_teams(name):
+        raise TurnfoldError(
+            f"unknown topic {quoted(name)}; expected one of {', '.join(CODECS)}, app.NAME, table.NAME"
+        )
     if name == "control" and conversation is not None:
         raise TurnfoldError("control is not kept by conversation; read it whole")
     if group == prefix:

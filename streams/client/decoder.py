@@ -4,7 +4,7 @@ from itertools import compress
 from typing import Any
 
 from confluent_kafka import Message
-from msgspec import DecodeError, Struct
+from msgspec import DecodeError, Struct, json
 
 from turnfold.schemas.codec import CODECS
 from turnfold.schemas.keys import Key, decode_key, key_prefix
@@ -14,6 +14,7 @@ from turnfold.streams.errors import TurnfoldError
 from turnfold.streams.kafka.cluster import Cluster
 from turnfold.streams.kafka.control import Control
 from turnfold.streams.kafka.schemas import Schemas
+from turnfold.streams.kafka.topics import is_a_teams
 
 _UNTRUSTED_KEYS = ("events", "dead-letters")
 
@@ -35,6 +36,14 @@ class Unreadable(Struct, frozen=True, tag_field="type", tag="unreadable"):
     code: RejectionCode
     reason: str
     conversation_id: None = None
+
+
+class TeamRecord(Struct, frozen=True):
+    """What a team's agent wrote to its table or topic."""
+
+    conversation_id: str
+    key: Any
+    value: Any
 
 
 class Decoder:
@@ -65,6 +74,8 @@ class Decoder:
         if self._name != "events" and not all(values) and None in values:
             present = iter(self._records([m for m in messages if m.value() is not None]))
             return [self._tombstone(m) if m.value() is None else next(present) for m in messages]
+        if is_a_teams(self._name):
+            return list(map(_team_record, messages))
         if self._name == "log":
             try:
                 return events_of(values, self._writers)
@@ -83,12 +94,25 @@ class Decoder:
         raise _foreign(message, record.reason)
 
     def _tombstone(self, message: Any) -> Tombstone:
+        if is_a_teams(self._name):
+            deleted = _team_record(message)
+            return Tombstone(deleted.conversation_id, (deleted.conversation_id, deleted.key))
         raw = message.key() or b""
         try:
             key = (raw.decode(),) if self._name in ("conversations", "dead-letters") else decode_key(raw)
             return Tombstone(None if self._name == "control" else str(key[0]), key)
         except (DecodeError, UnicodeDecodeError, IndexError):
             raise _foreign(message, "the tombstone's key is malformed") from None
+
+
+def _team_record(message: Any) -> TeamRecord:
+    try:
+        conversation_id, key = json.decode(message.key() or b"", type=tuple[str, Any])
+        return TeamRecord(
+            conversation_id, key, json.decode(b"null" if message.value() is None else message.value())
+        )
+    except (DecodeError, UnicodeDecodeError):
+        raise TurnfoldError(f"{_place(message)} is not JSON; read it with a plain Kafka consumer") from None
 
 
 def _place(message: Any) -> str:

@@ -83,7 +83,8 @@ def _address(worker: WorkerSettings, listener: socket.socket) -> str:
 
 def _workspace(cluster: Cluster, worker: WorkerSettings, folder: StateFolder) -> Workspace:
     control, budget = read_control(cluster), Budget.of(worker.memory_mb)
-    require_topics(cluster, control, team_names(app.team_tables, app.team_topics))
+    retired = worker.retired.replace(",", " ").split()
+    require_topics(cluster, control, team_names(app.team_tables, app.team_topics), retired)
     schemas = Schemas(cluster, control, follow=False)
     topic_ids = read_topic_ids(
         cluster, [cluster.topic("log"), *(changelog_of(cluster, name) for name in app.team_tables)]

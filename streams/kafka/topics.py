@@ -1,7 +1,7 @@
 """Every topic's settings, and their creation."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from confluent_kafka import KafkaError, KafkaException
@@ -144,9 +144,19 @@ def team_names(tables: Iterable[str], topics: Iterable[str]) -> list[str]:
     return [*(TEAM_TABLE + name for name in tables), *(TEAM_TOPIC + name for name in topics)]
 
 
-def require_topics(cluster: Cluster, control: Control, team: list[str]) -> None:
+def is_a_teams(name: str) -> bool:
+    return name.startswith((TEAM_TABLE, TEAM_TOPIC))
+
+
+def require_topics(cluster: Cluster, control: Control, team: list[str], retired: Collection[str]) -> None:
     """What a worker checks before it starts. A team's topics are created if they are missing."""
     counts = existing_topics(cluster)
+    names = {topic.removeprefix(f"{cluster.prefix}.") for topic in counts}
+    if unwritten := sorted(filter(is_a_teams, names.difference(team, retired))):
+        raise TurnfoldError(
+            f"no agent of this worker writes {', '.join(map(cluster.topic, unwritten))}, which would miss "
+            f"its events for good; pass the team's --app, or add to --retired: {','.join(unwritten)}"
+        )
     for name in *CONFIGS, *team:
         topic = spec(cluster, name, control.layout, control.generation.number)
         if topic.name not in counts and name in team:

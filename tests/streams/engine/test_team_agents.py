@@ -6,6 +6,7 @@ import pytest
 
 from tests.docs import snippets
 from tests.workers import eventually
+from turnfold.streams import Consumer, TeamRecord, Tombstone
 
 
 def step(conversation, number, cost=0.25, model="acme/large"):
@@ -52,12 +53,29 @@ def test_the_documented_agent_counts_each_cost_once_through_a_kill_and_a_lost_di
     start(pipeline, source)
     send(range(300, 500))
     pipeline.send([step("c0", 0) | {"event_id": "again", "cost": 0.75}])
+    pipeline.send([step("apart", 0, cost=None), step("apart", 0, model=None) | {"event_id": "later"}])
     pipeline.settle()
 
     running_total = [{"cost": 0.25 * count} for count in range(1, 501)]
     expected = {(name, "acme/large"): running_total for name in conversations}
     expected["c0", "acme/large"] = [*running_total, {"cost": 125.5}]
+    expected["apart", "acme/large"] = [{"cost": 0.25}]
     assert written(pipeline, "app.cost-totals") == expected
+    shown = pipeline.run("tail", "app.cost-totals", "--conversation", "apart", "--json").stdout
+    assert json.loads(shown) == {"conversation_id": "apart", "key": "acme/large", "value": {"cost": 0.25}}
+
+
+def test_a_worker_without_the_teams_agent_does_not_start_until_its_topics_are_retired(pipeline):
+    (source,) = snippets("docs/agents.md", "python")
+    start(pipeline, source).ready().stop()
+
+    forgetful = pipeline.worker("--retired", "table.latest-cost")
+    assert eventually(lambda: forgetful.exit_status) == 2
+    assert "--retired: app.cost-totals,table.cost-by-model" in forgetful.output()
+
+    pipeline.worker("--retired", "table.latest-cost,app.cost-totals,table.cost-by-model")
+    pipeline.send([step("c", 1)])
+    assert len(pipeline.settle().read("log")) == 1
 
 
 def test_an_event_on_which_an_agent_raises_leaves_nothing_but_a_dead_letter(pipeline):
@@ -92,6 +110,11 @@ def test_an_event_on_which_an_agent_raises_leaves_nothing_but_a_dead_letter(pipe
     ]
     assert written(pipeline, "app.sizes") == {("c", None): [["e1"], ["e1", "e3"]]}
     assert ("c", "e2") not in written(pipeline, "table.seen")
+    assert list(Consumer("table.seen", pipeline.settings))[:2] == [
+        Tombstone("c", ("c", "e1")),
+        TeamRecord("c", 1, "e1"),
+    ]
+    assert " e2 events " in pipeline.run("tail", "dead-letters").stdout
     assert "ValueError" in worker.output()
     assert "private text" not in worker.output()
 
