@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar, get_args
@@ -68,7 +68,7 @@ class Codec(Generic[T]):
             return batches.write(shape, framing + shape.branch, group)
 
         if len(self.structs) > 1:
-            return _by_group(map(type, records), records, write)
+            return _by_group(list(map(type, records)), records, write)
         values = write(self.structs[0], records)
         if values and max(map(len, values)) > VALUE_BYTES_MAX:
             return [self._fit(record, value, framing) for record, value in zip(records, values, strict=True)]
@@ -81,10 +81,10 @@ class Codec(Generic[T]):
         single, confluent = SINGLE_OBJECT_HEADER_BYTES, CONFLUENT_HEADER_BYTES
         if len(self.structs) > 1:
             single, confluent = single + 1, confluent + 1
-        prefixes = (
+        prefixes = [
             value and (value[: single if value[0] else confluent] if len(value) <= limit else _TOO_LARGE)
             for value in values
-        )
+        ]
 
         def read(prefix: Any, group: Sequence[Any]) -> list[Any]:
             if prefix is _TOO_LARGE:
@@ -157,25 +157,18 @@ class Codec(Generic[T]):
 
 
 def _by_group(
-    keys: Iterable[Hashable], items: Sequence[Any], work: Callable[[Any, Sequence[Any]], list[Any]]
+    keys: Sequence[Hashable], items: Sequence[Any], work: Callable[[Any, Sequence[Any]], list[Any]]
 ) -> list[Any]:
     """Calls `work` once on the items of each key, and returns its results in the items' order."""
-    groups: defaultdict[Hashable, tuple[list[Any], Iterator[Any]]] = defaultdict(_list_and_reader)
-    readers = []
+    if not keys:
+        return []
+    if keys[0] == keys[-1] and keys.count(keys[0]) == len(keys):
+        return work(keys[0], items)
+    groups: defaultdict[Hashable, list[Any]] = defaultdict(list)
     for key, item in zip(keys, items, strict=True):
-        group, reader = groups[key]
-        group.append(item)
-        readers.append(reader)
-    for key, (group, _) in groups.items():
-        if len(groups) == 1:
-            return work(key, group)
-        group[:] = work(key, group)
-    return list(map(next, readers))
-
-
-def _list_and_reader() -> tuple[list[Any], Iterator[Any]]:
-    items: list[Any] = []
-    return items, iter(items)
+        groups[key].append(item)
+    results = {key: iter(work(key, group)) for key, group in groups.items()}
+    return list(map(next, map(results.__getitem__, keys)))
 
 
 EVENTS: Codec[Event] = Codec("events", get_args(Event), EVENT_BYTES_MAX)

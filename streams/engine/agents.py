@@ -47,6 +47,7 @@ async def project(batches: AsyncIterable[Batch]) -> None:
     """Turns what changed in the table into the log's entries and the output records."""
     async for batch in batches:
         project_batch(app.workspace, batch)
+        batch.release()
 
 
 @app.agent(app.closing)

@@ -49,6 +49,10 @@ class Batch:
         """Those that were admitted, until they are logged."""
         return [event for folded, new in self.grown for event in folded.conversation.history.recent[-new:]]
 
+    def release(self) -> None:
+        """Frees its records before the next poll. An agent's loop holds on to the batch for longer."""
+        self.arrived, self.changes, self.admitted = Arrived(), Changes(), []
+
 
 def picker(places: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
     """What takes these places out of a column."""

@@ -188,6 +188,7 @@ class PollLoop:
         transaction, commit, began = self._committing
         positions = await commit
         self._committing = self._open.previous = None
+        transaction.outgoing.clear()  # An agent's loop holds on to the transaction until the next.
         self._confirmed_at, self._failures = began, 0
         store_committed(self._workspace, self._cache, transaction, positions, self._open)
         count_committed(self._workspace.metrics, transaction, time.monotonic() - began)
