@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, ConsumerGroupDescription, OffsetSpec
 
 from turnfold.schemas.fit import MESSAGE_BYTES_MAX
 from turnfold.streams.errors import TurnfoldError
@@ -83,6 +83,7 @@ class Cluster:
         self.prefix = settings.prefix
         self.brokers = settings.brokers or settings.kafka.get("bootstrap.servers") or _dev_brokers()
         self._trouble: KafkaError | None = None
+        self._group_admin: AdminClient | None = None
         self._offset_readers: dict[bool, list[Consumer]] = {False: [], True: []}
 
     def topic(self, name: str, generation: int = 0) -> str:
@@ -185,6 +186,20 @@ class Cluster:
                     "check --brokers and the security settings, or start `turnfold dev`"
                 ) from failure
             return admin
+
+    def describe_group(self, group: str) -> ConsumerGroupDescription:
+        def ask() -> ConsumerGroupDescription:
+            admin = self.admin if self._group_admin is None else self._group_admin
+            try:
+                answers = admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT_S)
+                description: ConsumerGroupDescription = answers[group].result()
+            except KafkaException:
+                # An admin client goes on asking a living broker that is no longer the coordinator.
+                self._group_admin = AdminClient(self._config({}, {}))
+                raise
+            return description
+
+        return retried(ask)
 
     def partitions(self, topic: str) -> int:
         """The partition count of a topic, by its full name."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 
 from confluent_kafka import KafkaException, TopicPartition
 from msgspec import DecodeError, Struct, json
@@ -57,8 +56,7 @@ def read_progress(
 
 def read_workers(cluster: Cluster) -> list[tuple[str, list[int]]]:
     """Each member's address and partitions. During a rebalance the partitions may be missing."""
-    ask = partial(cluster.admin.describe_consumer_groups, request_timeout=REQUEST_TIMEOUT_S)
-    group = retried(lambda: ask([cluster.prefix])[cluster.prefix].result())
+    group = cluster.describe_group(cluster.prefix)
     return [
         (
             member.client_id.removeprefix(CLIENT_ID_PREFIX),

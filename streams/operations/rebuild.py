@@ -40,7 +40,7 @@ def rebuild(cluster: Cluster, order: Rebuild, watcher: Watcher | None = None) ->
     if plan_rebuild(control, order.authorities) != order:
         raise TurnfoldError("another rebuild has ended in the meantime; see `turnfold status`")
     # Without its ACL, reading the group's offsets would only time out. This call names the cause.
-    persist(lambda: cluster.admin.describe_consumer_groups([group])[group].result(), watcher)
+    persist(lambda: cluster.describe_group(group), watcher)
     if control.rebuild is None:
         _place(cluster, control, order, watcher)
     if not _has_switched(control):

@@ -6,6 +6,7 @@ from tests.faults.fleet import elect_preferred_leaders, in_sync
 from tests.faults.proxy import proxied_kafka
 from tests.faults.scene import Scene, said
 from tests.workers import eventually
+from turnfold.streams.kafka.cluster import Cluster
 from turnfold.streams.kafka.group import read_owners
 from turnfold.streams.settings import Settings
 
@@ -58,9 +59,7 @@ def test_clients_follow_a_coordinator_that_moves_between_living_brokers(tmp_path
     with proxied_kafka(nodes=3) as kafka, Scene(kafka, Settings(kafka.direct_brokers), tmp_path) as scene:
         worker, cluster = scene.start(), scene.cluster
         scene.flow()
-        node = (
-            cluster.admin.describe_consumer_groups([cluster.prefix])[cluster.prefix].result().coordinator.id
-        )
+        node = cluster.describe_group(cluster.prefix).coordinator.id
         kafka.stop(node)
         scene.flow()
         eventually(lambda: read_owners(cluster))
@@ -68,6 +67,7 @@ def test_clients_follow_a_coordinator_that_moves_between_living_brokers(tmp_path
         eventually(lambda: in_sync(cluster))
 
         assert elect_preferred_leaders(cluster)
+        eventually(lambda: Cluster(cluster.settings).describe_group(cluster.prefix).coordinator.id == node)
 
         scene.flow()
         eventually(lambda: read_owners(cluster) == {0: worker.url, 1: worker.url})
