@@ -7,7 +7,7 @@ from confluent_kafka import Message
 from msgspec import DecodeError, Struct, json
 
 from turnfold.schemas.codec import CODECS
-from turnfold.schemas.keys import Key, decode_key, key_prefix
+from turnfold.schemas.keys import Key, decode_key, key_prefix, split_scoped_key
 from turnfold.schemas.log import NewerLogFormat, events_of
 from turnfold.schemas.rejection import Rejected, RejectionCode
 from turnfold.streams.errors import TurnfoldError
@@ -107,9 +107,11 @@ class Decoder:
 
 def _team_record(message: Any) -> TeamRecord:
     try:
-        conversation_id, key = json.decode(message.key() or b"", type=tuple[str, Any])
+        conversation_id, key = split_scoped_key(message.key() or b"")
         return TeamRecord(
-            conversation_id, key, json.decode(b"null" if message.value() is None else message.value())
+            conversation_id,
+            json.decode(key),
+            json.decode(b"null" if message.value() is None else message.value()),
         )
     except (DecodeError, UnicodeDecodeError):
         raise TurnfoldError(f"{_place(message)} is not JSON; read it with a plain Kafka consumer") from None

@@ -26,9 +26,9 @@ UNMEASURED_BATCHES = 8
 """Most conversations end within these, and are spared the measuring."""
 OVERFLOW_MEMORY_BYTES = 64 * 1024 * 1024
 EPOCH_MS_MIN = 10**12
+"""No seq is this large, and every time since 2001 is."""
 EPOCH_SECONDS = range(10**9, 2**31 - 1)
 """From 2001 to 2038. As a seq, such a time would give the present."""
-"""No seq is this large, and every time since 2001 is."""
 
 
 Reject = Callable[[Event, Rejected], None]

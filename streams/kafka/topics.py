@@ -1,5 +1,6 @@
 """Every topic's settings, and their creation."""
 
+import re
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -148,11 +149,23 @@ def is_a_teams(name: str) -> bool:
     return name.startswith((TEAM_TABLE, TEAM_TOPIC))
 
 
+def team_topics(cluster: Cluster, topics: Collection[str]) -> dict[str, str]:
+    """Those of `topics` that are a team's, each with its kind."""
+    return {
+        topic: kind
+        # No team may take the name "log", so that one belongs to a pipeline with a longer prefix.
+        for kind in (TEAM_TABLE, TEAM_TOPIC)
+        if cluster.topic(kind + "log") not in topics
+        for topic in topics
+        if re.fullmatch(re.escape(cluster.topic(kind)) + r"[\w-]+", topic)
+    }
+
+
 def require_topics(cluster: Cluster, control: Control, team: list[str], retired: Collection[str]) -> None:
     """What a worker checks before it starts. A team's topics are created if they are missing."""
     counts = existing_topics(cluster)
-    names = {topic.removeprefix(f"{cluster.prefix}.") for topic in counts}
-    if unwritten := sorted(filter(is_a_teams, names.difference(team, retired))):
+    names = {topic.removeprefix(f"{cluster.prefix}.") for topic in team_topics(cluster, counts)}
+    if unwritten := sorted(names.difference(team, retired)):
         raise TurnfoldError(
             f"no agent of this worker writes {', '.join(map(cluster.topic, unwritten))}, which would miss "
             f"its events for good; pass the team's --app, or add to --retired: {','.join(unwritten)}"

@@ -1,14 +1,13 @@
 """The compacted topics that hold conversations, of every generation and of the teams."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from turnfold.schemas.control import Layout
 from turnfold.schemas.keys import Key, encode_key, key_prefix
 from turnfold.streams.kafka.cluster import FOLDED_TOPICS, Cluster
 from turnfold.streams.kafka.partitioner import partition_of
-from turnfold.streams.kafka.topics import TEAM_TABLE, TEAM_TOPIC, existing_topics
+from turnfold.streams.kafka.topics import TEAM_TABLE, TEAM_TOPIC, existing_topics, team_topics
 
 _BLANK_FIELDS: dict[str, Key] = {
     "log": (0,),
@@ -40,18 +39,6 @@ class KeptTopic:
         if self.kind == "conversations":
             return conversation_id.encode()
         return encode_key((conversation_id, *_BLANK_FIELDS[self.kind]))
-
-
-def team_topics(cluster: Cluster, topics: Collection[str]) -> dict[str, str]:
-    """Those of `topics` that are a team's, each with its kind."""
-    return {
-        topic: kind
-        # No team may take the name "log", so that one belongs to a pipeline with a longer prefix.
-        for kind in (TEAM_TABLE, TEAM_TOPIC)
-        if cluster.topic(kind + "log") not in topics
-        for topic in topics
-        if re.fullmatch(re.escape(cluster.topic(kind)) + r"[\w-]+", topic)
-    }
 
 
 def kept_topics(cluster: Cluster) -> list[KeptTopic]:

@@ -11,9 +11,8 @@ from turnfold.schemas.control import Layout
 from turnfold.schemas.fit import MESSAGE_BYTES_MAX
 from turnfold.streams.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, is_denied
 from turnfold.streams.kafka.control import Control
-from turnfold.streams.kafka.topics import CONFIGS, REPLICAS, min_in_sync, read_configs
+from turnfold.streams.kafka.topics import CONFIGS, REPLICAS, min_in_sync, read_configs, team_topics
 from turnfold.streams.operations.growth import valid_counts
-from turnfold.streams.operations.kept import team_topics
 from turnfold.streams.operations.orders import unfinished_orders
 from turnfold.streams.operations.waiting import NO_WORKER, named
 from turnfold.tables.ranking import Ranking

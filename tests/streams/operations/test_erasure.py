@@ -5,7 +5,8 @@ import pyarrow.parquet
 from tests.streams.operations.support import claim, drain, run, run_and_kill, set_configs, verify
 from tests.workers import eventually
 from turnfold.streams.kafka.control import read_control
-from turnfold.streams.operations.kept import kept_topics, team_topics
+from turnfold.streams.kafka.topics import team_topics
+from turnfold.streams.operations.kept import kept_topics
 from turnfold.tables.store import Store
 
 APP = ("--app", "tests.streams.operations.apps")
