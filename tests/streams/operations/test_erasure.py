@@ -1,5 +1,3 @@
-import secrets
-
 import pyarrow.parquet
 
 from tests.streams.operations.support import claim, drain, run, run_and_kill, set_configs, verify
@@ -17,11 +15,8 @@ COMPACT_AT_ONCE = {
     "delete.retention.ms": "0",
     "file.delete.delay.ms": "0",
 }
-
-
-def new_marker():
-    """Random, so that lz4 leaves it as it is. Each test first shows that the search finds it."""
-    return secrets.token_hex(12)
+# No letter repeats or occurs near them, so lz4 finds no match that would hide one from a search of the files.
+SECRET, KEPT = "QWZXJKVBGFHM", "YUPLRSTNDCAE"
 
 
 def holds(folder, marker):
@@ -60,7 +55,7 @@ def exported(pipeline):
 
 
 def test_after_compaction_nothing_of_it_is_left_and_its_events_stay_out(pipeline, kafka):
-    cluster, secret, kept = pipeline.cluster, new_marker(), new_marker()
+    cluster = pipeline.cluster
     away = pipeline.worker(*APP, name="away")
     # One id starts with the other, and both are in the same partitions.
     neighbour = next(
@@ -68,7 +63,7 @@ def test_after_compaction_nothing_of_it_is_left_and_its_events_stay_out(pipeline
         for n in map("c{}".format, range(99))
         if read_control(cluster).shard_of(n) == read_control(cluster).shard_of("c")
     )
-    pipeline.send([*conversation("c", secret), *conversation(neighbour, kept)])
+    pipeline.send([*conversation("c", SECRET), *conversation(neighbour, KEPT)])
     drain(pipeline)
     away.stop()
     run(pipeline, "rebuild", "--yes")
@@ -80,34 +75,34 @@ def test_after_compaction_nothing_of_it_is_left_and_its_events_stay_out(pipeline
 
     with_text = {topic for topic in topics if ".conversations" not in topic}
     assert len(with_text) == 1 + 2 * 5 + 2
-    assert topics_with(secret) == with_text
-    assert secret in exported(pipeline)
-    assert holds(away.state_dir, secret)
-    eventually(lambda: holds(owner.state_dir, secret))
+    assert topics_with(SECRET) == with_text
+    assert SECRET in exported(pipeline)
+    assert holds(away.state_dir, SECRET)
+    eventually(lambda: holds(owner.state_dir, SECRET))
 
     run_and_kill(pipeline, "order", "erase", "c", "--yes")
     run_and_kill(pipeline, "tombstones", "erase", "c", "--yes")
     assert "partly erased" in run(pipeline, "erase", "c", input="y\n")
 
     assert read_control(cluster).erasures["c"].finished
-    assert not holds(owner.state_dir, secret)
-    assert secret not in (export := exported(pipeline))
-    assert kept in export
+    assert not holds(owner.state_dir, SECRET)
+    assert SECRET not in (export := exported(pipeline))
+    assert KEPT in export
     assert {r.key(): r.value() is None for r in pipeline.records("conversations")} == {
         b"c": True,
         neighbour.encode(): False,
     }
-    pipeline.send([*conversation("c", secret), claim("c", "bad", authority=secret)])
+    pipeline.send([*conversation("c", SECRET), claim("c", "bad", authority=SECRET)])
     verify(pipeline)
     assert owner.metric('turnfold_events_total{fate="erased"}') == 6
     assert pipeline.read("dead-letters") == []
     returned = pipeline.worker(*APP, name="away")
 
     set_configs(cluster, topics, COMPACT_AT_ONCE)
-    eventually(lambda: run(pipeline, "erase", "--sweep") and not topics_with(secret))
-    assert topics_with(kept) == with_text
+    eventually(lambda: run(pipeline, "erase", "--sweep") and not topics_with(SECRET))
+    eventually(lambda: topics_with(KEPT) == with_text)  # The cleaner may be swapping a file.
     returned.ready().stop()
-    assert (holds(returned.state_dir, secret), holds(returned.state_dir, kept)) == (False, True)
+    assert (holds(returned.state_dir, SECRET), holds(returned.state_dir, KEPT)) == (False, True)
     verify(pipeline)
 
 
@@ -123,15 +118,15 @@ def test_with_no_worker_it_needs_no_acknowledgement_and_is_safe_to_repeat(pipeli
 
 
 def test_a_key_that_began_a_file_leaves_the_manifest_too(tmp_path):
-    store, marker = Store(tmp_path, 4 << 20, 4 << 20), new_marker()
-    store.put_rows(0, "texts", {("c", "texts", marker.encode()): b"1"}, 1)
+    store = Store(tmp_path, 4 << 20, 4 << 20)
+    store.put_rows(0, "texts", {("c", "texts", SECRET.encode()): b"1"}, 1)
     store.close()
     store = Store(tmp_path, 4 << 20, 4 << 20)
-    assert any(marker.encode() in path.read_bytes() for path in tmp_path.glob("MANIFEST*"))
+    assert any(SECRET.encode() in path.read_bytes() for path in tmp_path.glob("MANIFEST*"))
 
     store.erase(0, "c")
 
-    assert not holds(tmp_path, marker)
+    assert not holds(tmp_path, SECRET)
     store.close()
 
 
