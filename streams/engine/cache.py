@@ -132,6 +132,8 @@ class Cache(OrderedDict[str, Folded]):
         super().__init__()
         self.size = 0
         self._wanted = starting_bytes
+        self._spared: dict[str, int] = {}
+        """The sizes of the busy conversations that were passed over, each of which `_wanted` includes."""
 
     def missed(self, woken: Iterable[Folded]) -> None:
         self._wanted += GROWTH_PER_MISSED_BYTE * sum(folded.conversation.size for folded in woken)
@@ -141,6 +143,7 @@ class Cache(OrderedDict[str, Folded]):
         size = folded.conversation.size + HOLDER_BYTES
         self.size += size - folded.size
         folded.size = size
+        self._wanted -= self._spared.pop(folded.conversation.conversation_id, 0)
 
     def keep(self, folded: Folded) -> None:
         self[folded.conversation.conversation_id] = folded
@@ -150,6 +153,7 @@ class Cache(OrderedDict[str, Folded]):
         for conversation_id in conversation_ids:
             if folded := self.pop(conversation_id, None):
                 self.size -= folded.size
+                self._wanted -= self._spared.pop(conversation_id, 0)
 
     def drop_where(self, unwanted: Callable[[Folded], bool]) -> None:
         self.drop([conversation_id for conversation_id, folded in self.items() if unwanted(folded)])
@@ -158,7 +162,9 @@ class Cache(OrderedDict[str, Folded]):
         """What is uncommitted was used last, and cannot be remade from the store."""
         while self.size > min(size_max, self._wanted) and (oldest := next(iter(self))) not in uncommitted:
             if self.size <= size_max and self[oldest].conversation.busy:
-                self._wanted += self[oldest].size  # Its agent is about to go on.
+                if oldest not in self._spared:  # Its agent is about to go on.
+                    self._spared[oldest] = self[oldest].size
+                    self._wanted += self[oldest].size
                 self.move_to_end(oldest)
             else:
                 self.drop([oldest])

@@ -50,3 +50,18 @@ def test_what_is_uncommitted_stays():
     cache = filled(1, "abcd")
     cache.shrink(0, {"c", "d"})
     assert "".join(cache) == "cd"
+
+
+def test_a_busy_conversation_makes_room_for_itself_once_and_only_while_it_waits():
+    cache = filled(2, "a", busy="a")
+    for name in "bcdefghijk":
+        cache.keep(folded(name))
+        cache.shrink(AMPLE, ())
+    assert sorted(cache) == ["a", "j", "k"]
+
+    cache["a"].conversation.admit(Signal("a", "later", "idle"))
+    cache.count(cache["a"])
+    for name in "lmn":
+        cache.keep(folded(name))
+        cache.shrink(AMPLE, ())
+    assert sorted(cache) == ["m", "n"]
