@@ -239,6 +239,11 @@ class Store:
         with self._lock:
             return sum(held.size for held in self._shards.values())
 
+    def write_excess(self) -> None:
+        """Writes shards until what waits in memory is within its limit."""
+        while self.unwritten_bytes > self.unwritten_bytes_max:
+            self.write_oldest()
+
     def write_oldest(self, age_s: float = 0) -> bool:
         """Writes the shard that has waited longest, if it has waited so long. False if there is none."""
         with self._lock:

@@ -5,14 +5,11 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from turnfold.streams.engine.cache import Cache
 from turnfold.streams.engine.intake import Intake
 from turnfold.streams.engine.recovery import Job, Recovered, Recovery, Warming
 from turnfold.streams.engine.workspace import Workspace
 from turnfold.streams.kafka.group import Acknowledgement
 from turnfold.streams.kafka.routing import future_shards_of, is_held
-
-SETTLING_S = 1
 
 
 @dataclass
@@ -28,23 +25,18 @@ class OpenPartition:
 class Partitions:
     """A partition that is assigned but not open is being recovered, or is about to be."""
 
-    def __init__(self, workspace: Workspace, intake: Intake, cache: Cache) -> None:
-        self._workspace, self._intake, self._cache = workspace, intake, cache
+    def __init__(self, workspace: Workspace, intake: Intake) -> None:
+        self._workspace, self._intake = workspace, intake
         self.open: dict[int, OpenPartition] = {}
         self.waiting_since: dict[int, int] = {}
         """The append time of each partition's oldest record that was read and is not yet committed."""
         self._recovering: dict[int, Recovery] = {}
         self._warming: Warming | None = None
         self._cancelled: list[Job] = []
-        self._opened_at = 0.0
 
     @property
     def remaining_entries(self) -> int:
         return sum(job.remaining_entries for job in set(self._recovering.values()))
-
-    @property
-    def restored_lately(self) -> bool:
-        return bool(self._recovering) or time.monotonic() - self._opened_at < SETTLING_S
 
     def close(self, numbers: set[int]) -> None:
         """Those that are still assigned will be recovered anew."""
@@ -79,7 +71,7 @@ class Partitions:
     def advance(self, assigned: set[int]) -> list[Recovered]:
         """Starts to recover what is assigned and closed, and opens what has been recovered."""
         if closed := assigned - self.open.keys() - self._recovering.keys():
-            self._recovering |= dict.fromkeys(closed, Recovery(self._workspace, closed, self.spare_bytes))
+            self._recovering |= dict.fromkeys(closed, Recovery(self._workspace, closed))
         layout = self._workspace.control.layout
         if self._warming and self._warming.failure:
             raise self._warming.failure
@@ -92,7 +84,6 @@ class Partitions:
             while job.recovered and job.recovered[0].control_position <= self._workspace.control.position:
                 opened.append(recovered := job.recovered.popleft())
                 del self._recovering[recovered.partition]
-                self._opened_at = time.monotonic()
                 self.open[recovered.partition] = OpenPartition(
                     recovered.offset, recovered.offset, recovered.end
                 )
@@ -104,10 +95,6 @@ class Partitions:
                 partition.waking = None
                 self._intake.start(number, partition.next_offset)
         return opened
-
-    def spare_bytes(self) -> int:
-        """A restore may keep entries in the memory that the cache is not using, and so end sooner."""
-        return max(self._workspace.budget.cache - self._cache.size, 0)
 
     def _warm(self, shards: list[int]) -> None:
         if self._warming and self._warming.shards != shards:

@@ -45,12 +45,12 @@ class PollLoop:
         self._app, self._workspace, self._cache = app, workspace, cache
         self.orders, self._committer = orders, committer
         self.intake = Intake(workspace.cluster, workspace.budget)
-        self.partitions = Partitions(workspace, self.intake, cache)
+        self.partitions = Partitions(workspace, self.intake)
         self.listeners: list[Callable[[Mapping[str, int]], None]] = []
         self.turned_at = self._doubted_at = self._confirmed_at = time.monotonic()
         self._open = Transaction()
         self._committing: tuple[Transaction, asyncio.Task[Positions], float] | None = None
-        self._failures = self._lent = 0
+        self._failures = 0
         self._finishing = False
         app.workspace, app.admission = workspace, Admission(workspace, cache)
 
@@ -231,15 +231,7 @@ class PollLoop:
 
     def _write_behind(self) -> None:
         """What this turn added and one shard more, so that no write holds up a commit for long."""
-        store, spare = self._workspace.store, self.partitions.spare_bytes()
-        # A restore borrows the cache's spare memory, and gives it back once its first commit is out.
-        restoring = self.partitions.restored_lately
-        allowed = store.unwritten_bytes_max + (spare if restoring else min(self._lent, spare))
-        while store.unwritten_bytes > allowed:
-            store.write_oldest()
-        if store.unwritten_bytes > store.unwritten_bytes_max:
-            if not restoring:
-                store.write_oldest()
-        elif not store.write_oldest(WRITE_AFTER_S):
+        store = self._workspace.store
+        store.write_excess()
+        if not store.write_oldest(WRITE_AFTER_S):
             store.flush_if_due()
-        self._lent = max(store.unwritten_bytes - store.unwritten_bytes_max, 0)

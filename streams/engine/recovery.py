@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from turnfold.schemas.keys import split_scoped_key
@@ -71,7 +71,7 @@ class Job:
                 time.sleep(RETRY_S)
         return None
 
-    def _copy(self, shards: list[int], spare_bytes: Callable[[], int]) -> Iterator[Mapping[int, int]]:
+    def _copy(self, shards: list[int]) -> Iterator[Mapping[int, int]]:
         """Copies the shards to their present ends, which it yields as it goes. Stops when cancelled."""
         workspace, store = self._workspace, self._workspace.store
         for table in workspace.team_tables:
@@ -80,7 +80,7 @@ class Job:
         ends = workspace.cluster.ends(workspace.cluster.topic("log"), shards)
         self._check_not_ahead(positions, ends)
         yield ends
-        for copied in copy_log(workspace.cluster, workspace.control, store, ends, spare_bytes=spare_bytes):
+        for copied in copy_log(workspace.cluster, workspace.control, store, ends):
             if self.cancelled:
                 return
             workspace.metrics.restored.inc(copied)
@@ -116,8 +116,7 @@ class Job:
                     for (name, key), record in zip(keys, records, strict=True)
                 }
                 store.put_rows(shard, table, rows, reader.positions[shard])
-                while store.unwritten_bytes > store.unwritten_bytes_max:
-                    store.write_oldest()
+                store.write_excess()
                 if self.cancelled:
                     return
 
@@ -125,15 +124,11 @@ class Job:
 class Recovery(Job):
     """Hands over each partition as soon as it is ready."""
 
-    def __init__(self, workspace: Workspace, partitions: set[int], spare_bytes: Callable[[], int]) -> None:
+    def __init__(self, workspace: Workspace, partitions: set[int]) -> None:
         super().__init__(workspace)
         self.recovered: deque[Recovered] = deque()
         self._pending = {partition: shards_of(partition, self._layout) for partition in partitions}
-        self._generation, self._waker, self._spare_bytes = (
-            workspace.control.generation,
-            Waker(workspace),
-            spare_bytes,
-        )
+        self._generation, self._waker = workspace.control.generation, Waker(workspace)
         self.thread.start()
 
     def _attempt(self) -> None:
@@ -155,9 +150,7 @@ class Recovery(Job):
             for number in starts
         }
         control_position = cluster.ends(cluster.topic("control"), [0])[0]
-        for log_ends in self._copy(
-            [shard for shards in self._pending.values() for shard in shards], self._spare_bytes
-        ):
+        for log_ends in self._copy([shard for shards in self._pending.values() for shard in shards]):
             for partition, shards in list(self._pending.items()):
                 if not self.cancelled and all(store.position(shard) >= log_ends[shard] for shard in shards):
                     overdue = self._overdue(progress[partition], {shard: log_ends[shard] for shard in shards})
@@ -230,6 +223,6 @@ class Warming(Job):
 
     def _attempt(self) -> None:
         while not self.cancelled:
-            deque(self._copy(self.shards, lambda: 0), maxlen=0)
+            deque(self._copy(self.shards), maxlen=0)
             self.warm = not self.cancelled
             time.sleep(WARM_INTERVAL_S)

@@ -11,6 +11,7 @@ import time
 
 from confluent_kafka import KafkaException
 
+from turnfold.schemas.batches import load_arrow
 from turnfold.schemas.log import NewerLogFormat
 from turnfold.streams.engine.agents import app, conversations
 from turnfold.streams.engine.budget import Budget
@@ -110,6 +111,9 @@ def _once_kafka_answers(cluster: Cluster, worker: WorkerSettings, folder: StateF
 async def _serve(
     cluster: Cluster, worker: WorkerSettings, folder: StateFolder, listener: socket.socket
 ) -> None:
+    running = asyncio.get_running_loop()
+    # While the clients wait for Kafka, and not during the first batch.
+    imported = running.run_in_executor(None, load_arrow)
     workspace, address = _once_kafka_answers(cluster, worker, folder), _address(worker, listener)
     committer = Committer(cluster, workspace.control, folder.worker_id)
     committer.connect()
@@ -120,8 +124,8 @@ async def _serve(
     app.add_dependency(
         WebServer(Served(workspace, loop, conversations.cache, folder), listener, worker, address)
     )
+    await imported
     gc.freeze()
-    running = asyncio.get_running_loop()
     try:
         await app.start()
         async with asyncio.timeout(None) as patience:

@@ -96,6 +96,8 @@ class Cluster:
         common = {
             "client.id": "turnfold",
             "topic.metadata.refresh.interval.ms": 2000,
+            # librdkafka also waits half of this between a client's first connections.
+            "reconnect.backoff.ms": 20,
             "reconnect.backoff.max.ms": 1000,
             "socket.nagle.disable": True,
             "enable.metrics.push": False,

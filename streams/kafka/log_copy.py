@@ -37,7 +37,6 @@ def copy_log(
     store: Store,
     ends: Mapping[int, int],
     only: str | None = None,
-    spare_bytes: Callable[[], int] = lambda: 0,
     on_run: Callable[[list[Message]], None] = lambda _: None,
 ) -> Iterator[int]:
     """Brings each shard of `ends` up to that offset, leaving erased conversations out.
@@ -58,8 +57,7 @@ def copy_log(
             )
             _append(cluster, control, store, shard, kept, reader.positions[shard])
             on_run(kept)
-            while store.unwritten_bytes > store.unwritten_bytes_max + spare_bytes():
-                store.write_oldest()
+            store.write_excess()
             yield len(records)
 
 
