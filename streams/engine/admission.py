@@ -39,19 +39,18 @@ class Admission:
                 if isinstance(found, Folded):
                     self._fold(batch, found, self._without_failed(batch, group) if self._failed else group)
                 elif found is None:
-                    for at in sorted(group):
-                        turn_away(self._control, batch, partition, at, group[at])
+                    for at, event in zip(*group, strict=True):
+                        turn_away(self._control, batch, partition, at, event)
                 else:
                     rejection = _rule_failed(conversation_id, found)
-                    for at, event in group.items():
+                    for at, event in zip(*group, strict=True):
                         dead_letter(self._control, batch, at, event, rejection)
 
     def _fold(self, batch: Batch, folded: Folded, group: Group) -> None:
         admit, authorities, changes = folded.conversation.admit, self._authorities, batch.changes
         times, admitted = batch.arrived.times, batch.admitted
         before, history, stored = len(admitted), folded.conversation.history, folded.uncommitted.after
-        for at in sorted(group):
-            event = group[at]
+        for at, event in zip(*group, strict=True):
             event.admitted_at = times[at]
             try:
                 validate(event, authorities)
@@ -61,7 +60,7 @@ class Admission:
                 batch.transaction.fates["duplicate"] += 1
                 # One old repeat seldom comes alone: a producer is sending its history again.
                 if history.at_hand is None and (folded.conversation.seq_of(event.event_id) or 0) <= stored:
-                    history.at_hand = self.opener.waker.originals(folded, group.values())
+                    history.at_hand = self.opener.waker.originals(folded, group.events)
             except Rejected as rejection:
                 dead_letter(self._control, batch, at, event, rejection)
             except NOT_A_RULE_FAILURE:
@@ -73,12 +72,13 @@ class Admission:
             batch.grown.append((folded, new))
 
     def _without_failed(self, batch: Batch, group: Group) -> Group:
-        kept = {}
-        for at, event in group.items():
+        kept = Group([], [])
+        for at, event in zip(*group, strict=True):
             if failure := self._failed.get((event.conversation_id, event.event_id)):
                 dead_letter(self._control, batch, at, event, failure)
             else:
-                kept[at] = event
+                kept.places.append(at)
+                kept.events.append(event)
         return kept
 
     def blame(self, batch: Batch, conversation_id: str, event_id: str, error: Exception) -> None:
