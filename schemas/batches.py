@@ -1,6 +1,6 @@
 """Reads and writes records of one shape with the library that is faster for their number."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import iadd
 from types import ModuleType
@@ -35,7 +35,7 @@ def load_arrow() -> None:
 def read(shape: Shape, prefix: bytes, values: Sequence[bytes]) -> list[Any]:
     """A struct or a Rejected for each of `values`, which all start with `prefix`."""
     if len(values) > COLUMNS_RECORDS_MAX:
-        return _joined(read(shape, prefix, values[part]) for part in _slices(len(values)))
+        return _in_slices(len(values), lambda part: read(shape, prefix, values[part]))
     if columns := _columns(len(values)):
         try:
             records: list[Any] = columns.read(shape, prefix, values)
@@ -48,7 +48,7 @@ def read(shape: Shape, prefix: bytes, values: Sequence[bytes]) -> list[Any]:
 def write(shape: Shape, prefix: bytes, records: Sequence[Struct]) -> list[bytes]:
     """Raises TypeError, ValueError or OverflowError if a field holds what its type does not allow."""
     if len(records) > COLUMNS_RECORDS_MAX:
-        return _joined(write(shape, prefix, records[part]) for part in _slices(len(records)))
+        return _in_slices(len(records), lambda part: write(shape, prefix, records[part]))
     if columns := _columns(len(records)):
         try:
             values: list[bytes] = columns.write(shape, prefix, records)
@@ -58,28 +58,24 @@ def write(shape: Shape, prefix: bytes, records: Sequence[Struct]) -> list[bytes]
     return [write_row(shape.schema, prefix, record) for record in records]
 
 
-def write_fields(shape: Shape, prefix: bytes, fields: Mapping[str, Sequence[Any]], size: int) -> list[bytes]:
-    """Like `write`, for `size` records that come as one sequence for each field, in the struct's order."""
-    if size > COLUMNS_RECORDS_MAX:
-        parts = (({name: column[part] for name, column in fields.items()}, part) for part in _slices(size))
-        return _joined(write_fields(shape, prefix, some, part.stop - part.start) for some, part in parts)
+def write_fields(shape: Shape, prefix: bytes, fields: Sequence[Sequence[Any]]) -> list[bytes]:
+    """Like `write`, for records that come as one sequence for each field, in the struct's order."""
+    if (size := len(fields[0])) > COLUMNS_RECORDS_MAX:
+        return _in_slices(size, lambda part: write_fields(shape, prefix, [each[part] for each in fields]))
     if columns := _columns(size):
+        named = dict(zip(shape.struct.__struct_fields__, fields, strict=True))
         try:
-            values: list[bytes] = columns.write_columns(shape, prefix, fields)
+            values: list[bytes] = columns.write_columns(shape, prefix, named)
         except columns.BatchFailed:
             pass
         else:
             return values
-    return write(shape, prefix, list(map(shape.struct, *fields.values())))
+    return write(shape, prefix, list(map(shape.struct, *fields)))
 
 
-def _slices(size: int) -> Iterator[slice]:
+def _in_slices(size: int, work: Callable[[slice], list[Any]]) -> list[Any]:
     count = -(-size // COLUMNS_RECORDS_MAX)
-    return (slice(size * index // count, size * (index + 1) // count) for index in range(count))
-
-
-def _joined(parts: Iterable[list[Any]]) -> list[Any]:
-    return reduce(iadd, parts)
+    return reduce(iadd, (work(slice(size * n // count, size * (n + 1) // count)) for n in range(count)))
 
 
 def _read_one(shape: Shape, value: bytes, start: int) -> Struct | Rejected:

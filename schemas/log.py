@@ -52,9 +52,8 @@ def encode_entries(
 ) -> list[bytes]:
     """One value for each of `events`, which are the producers' own bytes under single-object headers."""
     formats = [LOG_FORMAT] * len(events)
-    columns = formats, conversation_ids, seqs, admitted_ats, origin_partitions, origin_offsets, events
-    fields = dict(zip(LogEntry.__struct_fields__, columns, strict=True))
-    return batches.write_fields(LOG.shapes[LogEntry], header or LOG.header, fields, len(events))
+    fields = formats, conversation_ids, seqs, admitted_ats, origin_partitions, origin_offsets, events
+    return batches.write_fields(LOG.shapes[LogEntry], header or LOG.header, fields)
 
 
 def decode_entries(values: Sequence[bytes]) -> list[LogEntry]:
