@@ -20,6 +20,8 @@ Fields = dict[str, Any]
 
 ASSERTION: Kind = "current_state_assertion"
 CHANGE: Kind = "state_change"
+_RUN_AGAIN = ("check_suite", "status")
+"""Their subjects stay the same from one run to the next."""
 
 # The first key that a payload has names its event. Comments and reviews come first, since they
 # carry a pull request or an issue too, and so do the events that carry a check run.
@@ -144,6 +146,9 @@ def claim_of(payload: Payload, name: str, conversation_id: str, delivery_id: str
     fields.update(type="claim", authority="source_control", source="github", conversation_id=conversation_id)
     claim = event_from_dict(fields | {"event_id": delivery_id or f"gh-{digest(payload)}"})
     assert isinstance(claim, Claim)
+    if name in _RUN_AGAIN and claim.kind == CHANGE and claim.observed_at is not None:
+        # It must beat an earlier run's result, and lose to its own, which can have the same whole second.
+        claim.kind, claim.observed_at = ASSERTION, claim.observed_at - 1
     return claim
 
 

@@ -26,8 +26,13 @@ def check_run(status, conclusion=None, **times):
     )
 
 
-def commit_status(state):
-    return hook(None, sha="abc", context="ci", state=state, updated_at=AT)
+def commit_status(state, at=AT):
+    return hook(None, sha="abc", context="ci", state=state, updated_at=at)
+
+
+def check_suite(state, at=AT):
+    fields = {"status": "completed", "conclusion": state} if state == "success" else {"status": state}
+    return hook("x", check_suite={"id": 6, "updated_at": at} | fields)
 
 
 def claim(payload, **headers):
@@ -35,7 +40,6 @@ def claim(payload, **headers):
 
 
 PULL, RUN = Subject("pull_request", "acme/app#7"), Subject("check_run", "5")
-SUITE = {"id": 6, "status": "completed", "conclusion": "success", "updated_at": AT}
 
 
 @pytest.mark.parametrize(
@@ -56,8 +60,7 @@ SUITE = {"id": 6, "status": "completed", "conclusion": "success", "updated_at": 
         ),
         (check_run("in_progress"), RUN, "in_progress", CHANGE),
         (check_run("completed", "failure", started_at=1, completed_at=AT), RUN, "failure", ASSERTION),
-        (hook("completed", check_suite=SUITE), Subject("check_suite", "6"), "success", ASSERTION),
-        (commit_status("pending"), Subject("commit_status", "abc:ci"), "pending", CHANGE),
+        (check_suite("success"), Subject("check_suite", "6"), "success", ASSERTION),
         (commit_status("error"), Subject("commit_status", "abc:ci"), "error", ASSERTION),
     ],
 )
@@ -71,6 +74,14 @@ def test_a_payload_is_a_claim_by_source_control(payload, subject, state, kind):
 def test_completed_beats_in_progress_in_the_same_second(files, step):
     payloads = [check_run("in_progress"), check_run("completed", "success")][::step]
     assert files.fold(payloads)["subjects"][0]["states"] == ["success"]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("report", [commit_status, check_suite])
+@pytest.mark.parametrize(("began", "current"), [(AT, "success"), ("2026-03-01T10:00:01Z", "pending")])
+def test_a_result_stands_until_the_check_runs_again(files, step, report, began, current):
+    payloads = [report("success"), report("pending", began)][::step]
+    assert files.fold(payloads)["subjects"][0]["states"] == [current]
 
 
 def test_closed_against_reopened_in_the_same_second_is_a_conflict(files):
