@@ -65,7 +65,7 @@ def read_row(row: dict[str, Any], spelling: TimeSpelling) -> tuple[Order, Event]
     if "id" in row:
         row.setdefault("event_id", row["id"])
     elif "event_id" not in row:
-        raise Rejected("invalid", 'the row has no "id"')
+        raise Rejected("invalid", 'the row has no "id"; for a recording, use `turnfold send`')
     event = event_of(row)
     validate(event, None)
     return _order(row, times, event), event

@@ -12,7 +12,7 @@ from turnfold.schemas.events import Event
 from turnfold.schemas.validation import quoted, same_body
 from turnfold.streams.errors import TurnfoldError
 from turnfold.streams.sources.batch import Batch, Rejection
-from turnfold.streams.sources.dumps.columns import Order
+from turnfold.streams.sources.dumps.columns import LAST, Order
 
 BATCH_BYTES = 1024 * 1024
 
@@ -62,12 +62,12 @@ class History:
             self._database.executemany("INSERT INTO row VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def batches(self) -> Iterator[Batch]:
-        """Conversation by conversation, each id once, and each event with the `admitted_at` of a replay."""
+        """Conversation by conversation, each id once, and each event with its `admitted_at`."""
         names = list(self._files)
         batch, size = MergedBatch(""), 0
         conversation_id, latest = None, 0
         row_of: dict[str, int] = {}
-        for row, encoded, file, line in self._in_order():
+        for row, stored_at, encoded, file, line in self._in_order():
             if size >= BATCH_BYTES:
                 yield batch
                 batch, size = MergedBatch(""), 0
@@ -86,18 +86,22 @@ class History:
                     batch.rejections.append(Rejection(names[file], line, reason))
                 continue
             if event.admitted_at is None:
-                event.admitted_at = latest if event.observed_at is None else event.observed_at
+                event.admitted_at = event.observed_at
+            if event.admitted_at is None:
+                event.admitted_at = latest if stored_at == LAST else max(latest, stored_at // 1000)
             latest = max(latest, event.admitted_at) if len(row_of) > 1 else event.admitted_at
             batch.events.append(event)
             batch.files.append(names[file])
             batch.lines.append(line)
         yield batch
 
-    def _in_order(self) -> Iterator[tuple[int, bytes, int, int]]:
+    def _in_order(self) -> Iterator[tuple[int, int, bytes, int, int]]:
         # The event's bytes break the last ties, so that the files' own order is of no account.
         order = ", ".join(("conversation", *Order._fields, "event"))
         with temporary_space():
-            yield from self._database.execute(f"SELECT rowid, event, file, line FROM row ORDER BY {order}")
+            yield from self._database.execute(
+                f"SELECT rowid, created_at, event, file, line FROM row ORDER BY {order}"
+            )
 
     def _event_at(self, row: int) -> Event:
         (encoded,) = self._database.execute("SELECT event FROM row WHERE rowid = ?", [row]).fetchone()

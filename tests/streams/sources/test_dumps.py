@@ -54,11 +54,11 @@ def test_rows_sort_by_created_at_ts_turn_seq_and_id_across_files(load, write):
     assert ([event.event_id for event in events], rejections) == ([str(each["id"]) for each in rows], {})
 
 
-def test_admitted_at_is_its_own_else_ts_else_the_latest_else_zero(load):
+def test_admitted_at_is_its_own_else_ts_else_created_at_but_not_before_the_latest(load):
     rows = [row("a", 1, None), row("b", 2, 50), row("c", 3, 20, admitted_at=30), row("d", 5, None)]
-    events, _ = load([*rows, row("b", 4, 99), row("e", 6, None, conversation_id="other")])
+    events, _ = load([*rows, row("b", 4, 99), row("e", 70, None), row("f", None, None, conversation_id="d")])
     assert [(each.observed_at, each.admitted_at) for each in events] == [
-        *[(None, 0), (50, 50), (20, 30), (None, 50), (None, 0)]
+        *[(None, 1), (50, 50), (20, 30), (None, 50), (None, 70), (None, 0)]
     ]
 
 
