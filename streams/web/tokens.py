@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from turnfold.schemas.events import Claim, Event
-from turnfold.schemas.validation import quoted
+from turnfold.schemas.validation import quoted, unknown
 from turnfold.streams.errors import TurnfoldError
 from turnfold.streams.settings import WorkerSettings
 from turnfold.streams.web.problems import Problem
@@ -48,6 +48,8 @@ class Grant(Struct, frozen=True, forbid_unknown_fields=True):
             return f'"conversation_id" does not start with {quoted(self.prefix)}, the prefix of this token'
         if isinstance(event, Claim) and not self.may_claim(event.authority, authorities):
             limit = f"goes up to {quoted(self.authority)}" if self.authority else "may send no claims"
+            if self.authority and self.authority not in authorities:
+                limit = f"has the {unknown('authority', self.authority, authorities)}"
             return f'"authority" is {quoted(event.authority)}, but this token {limit}'
         return None
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.docs import snippets
-from turnfold.schemas.events import DEFAULT_AUTHORITIES
+from turnfold.schemas.events import DEFAULT_AUTHORITIES, Claim
 from turnfold.streams.errors import TurnfoldError
 from turnfold.streams.settings import WorkerSettings
 from turnfold.streams.web.tokens import Grant, check_exposure
@@ -57,6 +57,12 @@ def test_a_bad_file_stops_the_worker_and_shows_no_secret(tmp_path, content, caus
 def test_a_token_claims_up_to_its_authority(highest, allowed):
     grant = Grant("", True, highest)
     assert [name for name in DEFAULT_AUTHORITIES if grant.may_claim(name, DEFAULT_AUTHORITIES)] == allowed
+
+
+def test_a_misspelt_authority_is_named_as_the_cause():
+    claim = Claim("c", "e", "historical_observation", "human")
+    refusal = Grant("", True, "delegated-task").refusal(claim, DEFAULT_AUTHORITIES)
+    assert 'this token has the unknown authority "delegated-task"; expected one of human' in refusal
 
 
 def test_the_manuals_file_is_refused_until_its_secrets_are_filled_in(tmp_path):
