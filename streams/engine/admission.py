@@ -39,18 +39,19 @@ class Admission:
                 if isinstance(found, Folded):
                     self._fold(batch, found, self._without_failed(batch, group) if self._failed else group)
                 elif found is None:
-                    for at, event in zip(*group, strict=True):
-                        turn_away(self._control, batch, partition, at, event)
+                    for at in sorted(group):
+                        turn_away(self._control, batch, partition, at, group[at])
                 else:
                     rejection = _rule_failed(conversation_id, found)
-                    for at, event in zip(*group, strict=True):
+                    for at, event in group.items():
                         dead_letter(self._control, batch, at, event, rejection)
 
     def _fold(self, batch: Batch, folded: Folded, group: Group) -> None:
         admit, authorities, changes = folded.conversation.admit, self._authorities, batch.changes
         times, admitted = batch.arrived.times, batch.admitted
         before, history, stored = len(admitted), folded.conversation.history, folded.uncommitted.after
-        for at, event in zip(*group, strict=True):
+        for at in sorted(group):
+            event = group[at]
             event.admitted_at = times[at]
             try:
                 validate(event, authorities)
@@ -60,7 +61,7 @@ class Admission:
                 batch.transaction.fates["duplicate"] += 1
                 # One old repeat seldom comes alone: a producer is sending its history again.
                 if history.at_hand is None and (folded.conversation.seq_of(event.event_id) or 0) <= stored:
-                    history.at_hand = self.opener.waker.originals(folded, group.events)
+                    history.at_hand = self.opener.waker.originals(folded, group.values())
             except Rejected as rejection:
                 dead_letter(self._control, batch, at, event, rejection)
             except NOT_A_RULE_FAILURE:
@@ -72,13 +73,12 @@ class Admission:
             batch.grown.append((folded, new))
 
     def _without_failed(self, batch: Batch, group: Group) -> Group:
-        kept = Group([], [])
-        for at, event in zip(*group, strict=True):
+        kept = {}
+        for at, event in group.items():
             if failure := self._failed.get((event.conversation_id, event.event_id)):
                 dead_letter(self._control, batch, at, event, failure)
             else:
-                kept.places.append(at)
-                kept.events.append(event)
+                kept[at] = event
         return kept
 
     def blame(self, batch: Batch, conversation_id: str, event_id: str, error: Exception) -> None:

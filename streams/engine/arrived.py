@@ -1,8 +1,9 @@
 """One poll's records, as columns that C can walk."""
 
+import struct
 import time
+from array import array
 from collections import defaultdict, deque
-from collections.abc import Iterable
 from itertools import compress, count
 from operator import itemgetter
 from typing import Any
@@ -23,9 +24,7 @@ class Arrived:
         self.may_name_registry = False
         """Some value may have a Confluent header."""
         # When and where each event first entered `events`.
-        self.times: list[int] = []
-        self.partitions: list[int] = []
-        self.offsets: list[Any] = []
+        self.times, self.partitions, self.offsets = array("q"), array("q"), array("q")
         self._with_headers: dict[int, tuple[int, int, Headers]] = {}
 
         # By partition.
@@ -49,9 +48,10 @@ class Arrived:
         self.values += values
         self.size += sum(map(len, records))
         self.may_name_registry |= not all(map(itemgetter(0), filter(None, values)))
-        self.times += _append_times(records)
-        self.partitions += [partition] * len(records)
-        self.offsets += map(Message.offset, records)
+        pack = struct.Struct(f"{len(records)}q").pack
+        self.times.frombytes(pack(*_append_times(records)))
+        self.partitions += array("q", [partition]) * len(records)
+        self.offsets.frombytes(pack(*map(Message.offset, records)))
         for index in _with_headers(records):
             at, headers = start + index, records[index].headers()
             self._with_headers[at] = partition, self.offsets[at], headers
@@ -78,10 +78,9 @@ def _with_headers(records: list[Any]) -> list[int]:
             places = count(following)
 
 
-def _append_times(records: list[Any]) -> Iterable[int]:
-    (first_kind, first), (last_kind, last) = records[0].timestamp(), records[-1].timestamp()
+def _append_times(records: list[Any]) -> "map[int]":
     times = map(itemgetter(1), map(Message.timestamp, records))
-    if first_kind == last_kind == TIMESTAMP_LOG_APPEND_TIME:
-        return [first] * len(records) if first == last else times  # A producer's batch has one time.
+    if records[0].timestamp()[0] == records[-1].timestamp()[0] == TIMESTAMP_LOG_APPEND_TIME:
+        return times
     # The topic is misconfigured, and these are producers' clocks, which must not pin a state.
     return map(min, times, [time.time_ns() // 1_000_000] * len(records))

@@ -1,9 +1,10 @@
 """One poll's records on their way through the agents."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, groupby, islice, repeat
+from itertools import chain
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from turnfold.schemas.codec import EVENTS, Writers
 from turnfold.schemas.events import Event
@@ -11,14 +12,8 @@ from turnfold.streams.engine.arrived import Arrived
 from turnfold.streams.engine.transaction import Folded, Transaction
 from turnfold.tables.changes import Changes
 
-
-class Group(NamedTuple):
-    """One conversation's events and their places among the records, in the order of arrival."""
-
-    places: list[int]
-    events: list[Any]
-
-
+Group = dict[int, Any]
+"""One conversation's events, by their places among the records."""
 Groups = dict[str | None, Group]
 """By conversation. Under None are the undecodable records, each a Rejected."""
 
@@ -45,7 +40,10 @@ class Batch:
         values = picker([*chain(*orders.values())])(self.arrived.values)
         events = iter(EVENTS.decode(values, writers))
         for partition, order in orders.items():
-            yield partition, _grouped(order, list(islice(events, len(order))))
+            groups: Groups = defaultdict(dict)
+            for at, event in zip(order, events, strict=False):
+                groups[getattr(event, "conversation_id", None)][at] = event
+            yield partition, groups
 
     def new_events(self) -> list[Event]:
         """Those that were admitted, until they are logged."""
@@ -54,23 +52,6 @@ class Batch:
     def release(self) -> None:
         """Frees its records before the next poll. An agent's loop holds on to the batch for longer."""
         self.arrived, self.changes, self.admitted = Arrived(), Changes(), []
-
-
-def _grouped(places: list[int], events: list[Any]) -> Groups:
-    groups: Groups = {}
-    end = 0
-    for name, run in groupby(map(getattr, events, repeat("conversation_id"), repeat(None))):
-        span = slice(end, end := end + len(list(run)))
-        if group := groups.get(name):
-            group.places.extend(places[span])
-            group.events.extend(events[span])
-        else:
-            groups[name] = Group(places[span], events[span])
-    for name, group in groups.items():
-        if (order := sorted(group.places)) != group.places:  # It came under several keys.
-            by_place = dict(zip(*group, strict=True))
-            groups[name] = Group(order, [by_place[at] for at in order])
-    return groups
 
 
 def picker(places: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:

@@ -1,6 +1,5 @@
 """Finds the folded state of the conversations in a batch, waking those that are not in the cache."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 
 from turnfold.schemas.validation import ID_BYTES_MAX
@@ -50,7 +49,7 @@ class Opener:
         opened: Opened = {}
         sleepers: list[tuple[Folded, int]] = []
         # In the order of arrival, so that all before a cut has been opened.
-        for conversation_id in sorted(filter(None, groups), key=lambda name: groups[name].places[0]):
+        for conversation_id in sorted(filter(None, groups), key=lambda name: min(groups[name])):
             if folded := cache.get(conversation_id):
                 if owners[folded.shard] == partition:
                     batch.transaction.fates["cache_hit"] += conversation_id not in touched
@@ -59,7 +58,7 @@ class Opener:
             elif self._is_admitted_at(partition, conversation_id):
                 found = self._woken.pop(conversation_id, None) or self.waker.blank(conversation_id)
                 if isinstance(found, Folded):
-                    first = groups[conversation_id].places[0]
+                    first = min(groups[conversation_id])
                     if not self._plan_wake(batch, partition, first, found, sleepers):
                         _cut(groups, first)
                         break
@@ -101,6 +100,5 @@ class Opener:
 
 
 def _cut(groups: Groups, end: int) -> None:
-    for places, events in groups.values():
-        kept = bisect_left(places, end)
-        del places[kept:], events[kept:]
+    for name, group in groups.items():
+        groups[name] = {at: event for at, event in group.items() if at < end}
