@@ -76,6 +76,12 @@ def test_completed_beats_in_progress_in_the_same_second(files, step):
     assert files.fold(payloads)["subjects"][0]["states"] == ["success"]
 
 
+def test_a_pending_status_is_an_assertion_from_just_before_its_time():
+    got = claim(commit_status("pending"))
+    assert (got.subject, got.state, got.kind) == (Subject("commit_status", "abc:ci"), "pending", ASSERTION)
+    assert (got.authority, got.version, got.observed_at) == ("source_control", None, AT_MS - 1)
+
+
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize("report", [commit_status, check_suite])
 @pytest.mark.parametrize(("began", "current"), [(AT, "success"), ("2026-03-01T10:00:01Z", "pending")])
